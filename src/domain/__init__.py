@@ -1,0 +1,1 @@
+"""The business rules: frozen values, events and folds. Time and ids are passed in."""
