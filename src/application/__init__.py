@@ -1,0 +1,1 @@
+"""The services that carry out the domain's decisions, through ports."""

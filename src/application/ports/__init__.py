@@ -1,0 +1,1 @@
+"""What the application needs from outside. Each port is a small protocol."""
