@@ -1,0 +1,1 @@
+"""Executors for agents that others have built. Each module imports only its own framework."""
