@@ -1,0 +1,5 @@
+"""The `goalloop` command."""
+
+from .app import main
+
+__all__ = ["main"]

@@ -1,0 +1,1 @@
+"""The commands. Each is an async function, whose signature is its command line."""
