@@ -1,0 +1,111 @@
+import os
+import resource
+import sqlite3
+import tempfile
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import pytest
+
+from goalloop import StoreError, open_store
+from goalloop.adapters.store import sqlite
+from goalloop.testing.contracts.store import commit
+
+NOBODY = 65534
+
+
+def execute(path, statement):
+    with closing(sqlite3.connect(path, isolation_level=None)) as connection:
+        return connection.execute(statement).fetchall()
+
+
+@contextmanager
+def unprivileged():
+    """Root may write anywhere."""
+    user = os.geteuid()
+    os.seteuid(user or NOBODY)
+    try:
+        yield
+    finally:
+        os.seteuid(user)
+
+
+@contextmanager
+def files_limited_to(size):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+@pytest.fixture
+async def path(tmp_path):
+    """A closed store with one record."""
+    async with open_store(tmp_path / "store.db") as store:
+        await store.append(commit())
+    return tmp_path / "store.db"
+
+
+async def assert_refused_untouched(path, why):
+    before = {each: each.read_bytes() for each in path.parent.iterdir()}
+    with pytest.raises(StoreError, match=why):
+        await open_store(path).append(commit("new"))
+    assert {each: each.read_bytes() for each in path.parent.iterdir()} == before
+
+
+async def test_a_newer_format_is_refused_untouched(path):
+    execute(path, "PRAGMA user_version = 2")
+    await assert_refused_untouched(path, "format 2.*Upgrade goalloop")
+
+
+async def test_another_programs_database_is_refused_untouched(tmp_path):
+    execute(tmp_path / "theirs.db", "CREATE TABLE events (name TEXT)")
+    await assert_refused_untouched(tmp_path / "theirs.db", "not a goalloop store")
+
+
+async def test_a_file_that_is_no_database_is_refused_untouched(tmp_path):
+    (tmp_path / "notes.txt").write_text("Buy milk. " * 100)
+    await assert_refused_untouched(tmp_path / "notes.txt", "not a goalloop store")
+
+
+async def test_a_missing_folder_is_named(tmp_path):
+    with pytest.raises(StoreError, match=r"missing.*folder exists"):
+        await open_store(tmp_path / "missing" / "store.db").open()
+
+
+@pytest.mark.parametrize("name", ["store.db", "new.db"])
+async def test_a_read_only_folder_is_refused_untouched(path, name):
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "store.db").write_bytes(path.read_bytes())
+        Path(folder).chmod(0o555)
+        with unprivileged():
+            await assert_refused_untouched(Path(folder, name), "may write there|must be writable")
+
+
+async def test_a_full_disk_fails_the_write_and_damages_nothing(path, opened):
+    store, large = await opened(open_store(path)), commit(version=2, state=b"x" * 20_000_000)
+    with files_limited_to(10_000_000), pytest.raises(StoreError, match="disk"):
+        await store.append(large)
+    assert await store.load("t") == b"t@1"
+    await store.append(large)
+    assert execute(path, "PRAGMA integrity_check") == [("ok",)]
+
+
+async def test_a_writer_stuck_in_mid_commit_times_others_out(path, opened, monkeypatch):
+    monkeypatch.setattr(sqlite, "LOCK_TIMEOUT", 0.2)
+    store = await opened(open_store(path))
+    with closing(sqlite3.connect(path, isolation_level=None)) as stuck:
+        stuck.execute("BEGIN IMMEDIATE")
+        with pytest.raises(StoreError, match="may be frozen"):
+            await store.append(commit(version=2))
+        assert await store.load("t") == b"t@1"
+    await store.append(commit(version=2))
+
+
+async def test_a_record_edited_into_text_is_still_read_as_bytes(path, opened):
+    execute(path, "UPDATE events SET state = replace(state, 'data', 'edited')")
+    store = await opened(open_store(path))
+    (read,), (followed,) = await store.read("t", 0, 9), await store.follow(0, 9)
+    assert read.data == followed.data == b"edited 1"

@@ -1,0 +1,1 @@
+"""Real parts for tests: a model server on loopback and a throwaway PostgreSQL."""
