@@ -7,7 +7,7 @@ from typing import Any
 
 from ..domain import events as e
 from ..domain.conversation import Attempt
-from ..domain.errors import InvalidInputError, RunInterruptedError
+from ..domain.errors import InvalidInputError, RunInterruptedError, UnenforceableLimitError
 from ..domain.options import Limits
 from ..domain.window import Window
 from .blueprint import Blueprint
@@ -24,7 +24,7 @@ _TIME_TO_STOP = 0.3
 
 def require_usage(executor: Executor, limits: Limits) -> None:
     if (limits.max_tokens or limits.max_cost) and not getattr(executor, "reports_usage", False):
-        raise InvalidInputError(
+        raise UnenforceableLimitError(
             "max_tokens and max_cost cannot be enforced: the executor reports no usage. Use "
             "max_runs or max_duration, or report usage and mark the executor @reports_usage."
         )

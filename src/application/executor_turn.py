@@ -85,9 +85,10 @@ class LiveTurn:
     async def report(self, **progress: Unpack[Progress]) -> None:
         await self.save(**progress)
         self._stop_if_interrupted()
-        goal = self._run.thread.goal
-        steps = goal.steps if goal else self._run.thread.conversation.steps
-        if steps >= self._agent.max_steps or (goal and goal.overspent()):
+        thread, goal = self._run.thread, self._run.thread.goal
+        steps = goal.steps if goal else thread.conversation.steps
+        limit = goal.overspent() if goal else thread.chat_limit(self._agent.goal.limits)
+        if limit or steps >= self._agent.max_steps:
             self._halt(RunInterruptedError("The attempt has reached a limit."))
 
     async def save(self, **progress: Unpack[Progress]) -> None:

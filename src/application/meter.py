@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager
 from typing import Any, Protocol
 
-from ..domain.errors import InvalidInputError, ModelError, describe
+from ..domain.errors import InvalidInputError, ModelError, UnenforceableLimitError, describe
 from ..domain.events import CallFailed, Event
 from ..domain.text import clip, size
 from ..domain.usage import Ledger, Role, Usage
@@ -46,9 +46,9 @@ async def resolve(spec: object, names: ModelNames, request_context: Any) -> Any:
 
 def require_price(model: str, cost: float | None) -> None:
     if cost is None:
-        raise InvalidInputError(
+        raise UnenforceableLimitError(
             f"max_cost cannot be enforced: the price of {model!r} is unknown. "
-            "Give the model input_price and output_price, or use max_tokens."
+            "Give the model input_price and output_price, or use max_tokens instead."
         )
 
 

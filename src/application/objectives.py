@@ -1,7 +1,7 @@
 """The control methods. They need no model or tool, and work from any process during a run."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from typing import TypedDict, Unpack, get_args
 from uuid import uuid4
 
@@ -9,7 +9,7 @@ from ..domain.errors import InvalidInputError
 from ..domain.events import Event, Status
 from ..domain.inputs import valid_count, valid_id
 from ..domain.objective import Objective
-from ..domain.options import Limits, OptionValues, valid_options
+from ..domain.options import Limits, Options, OptionValues, valid_options
 from ..domain.thread import Thread
 from .chunks import StoredChunk, chunk_of
 from .journal import Caller, Decide, Journal
@@ -52,7 +52,7 @@ class Objectives:
         **options: Unpack[OptionValues],
     ) -> ObjectiveView | None:
         """Sets or replaces the objective. A `message` with it makes the thread due for a worker."""
-        self._vet(valid_options(options))
+        self._vet(Options().updated(options))
         events = Objective.set(uuid4().hex, text, options, self._defaults)
 
         def decide(thread: Thread) -> list[Event]:
@@ -85,9 +85,11 @@ class Objectives:
         **options: Unpack[OptionValues],
     ) -> ObjectiveView | None:
         """Writes only the options given. `None` removes the objective's own value."""
-        self._vet(valid_options(options))
+        valid_options(options)
 
         def update(objective: Objective) -> list[Event]:
+            if options.keys() - Limits.model_fields.keys():
+                self._vet(objective.options.updated(options))
             described = [] if metadata is ... else objective.set_metadata(metadata)
             return objective.update_options(options) + described
 
@@ -165,7 +167,7 @@ class Objectives:
                         yield chunk
                 await changed.wait()
 
-    def _vet(self, options: Mapping[str, object]) -> None:
+    def _vet(self, options: Options) -> None:
         """An agent knows its checks and models, so it can refuse more than the domain does."""
 
     async def _answer(self, call_id: str, approved: bool, thread_id: str, who: Who) -> None:

@@ -74,7 +74,7 @@ class Order:
         adopted = objective.adopt(policy.defaults) if objective else []
         thread = thread.after(*adopted, now=now)
         objective = thread.objective
-        if objective and objective.status == "paused" and (limit := objective.overspent()):
+        if objective and (limit := objective.binding_limit()):
             raise objective.exhausted(limit)
         if self.message is not None and not self.repeat:
             return [*adopted, *thread.conversation.receive(self.message), started]

@@ -97,7 +97,12 @@ class Runner:
             self._finish_unrecorded(getattr(action, "reason", "waiting"), text)
 
     async def _preflight(self) -> None:
-        await preflight(self._agent, self._run, self._meter, self._context, self._order.task)
+        try:
+            await preflight(self._agent, self._run, self._meter, self._context, self._order.task)
+        except GoalLoopError:
+            raise
+        except Exception as error:
+            raise _as_ours(error) from error
 
     async def _loop(self) -> None:
         run, agent, order, write = self._run, self._agent, self._order, self._outbox.write

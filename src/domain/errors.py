@@ -15,6 +15,10 @@ class InvalidInputError(GoalLoopError, ValueError):
     """The input was refused, and nothing was stored."""
 
 
+class UnenforceableLimitError(InvalidInputError):
+    """A token or cost limit is set, and the usage or the price is not known."""
+
+
 class AccessDeniedError(GoalLoopError):
     """The thread belongs to another `resource_id`."""
 

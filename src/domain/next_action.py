@@ -148,8 +148,7 @@ def _wait(goal: Objective, policy: Policy, now: datetime) -> Action:
 
 
 def _may_chat(thread: Thread, policy: Policy) -> bool:
-    objective = thread.objective
-    if objective and objective.status == "paused" and objective.overspent():
+    if thread.holds_messages or (thread.objective and thread.objective.binding_limit()):
         return False
     answer = _chat_answer(thread)
     return thread.conversation.owes_reply or bool(policy.checks_task and answer and not answer.task)
@@ -160,6 +159,8 @@ def _chat(thread: Thread, policy: Policy) -> Action:
         return AwaitTools() if _running(thread) else CheckTask()
     if thread.conversation.steps >= policy.max_steps:
         return stop(thread, "failed", f"No answer came within max_steps, {policy.max_steps}.")
+    if limit := thread.chat_limit(policy.defaults):
+        return stop(thread, "failed", f"No answer came within {limit}.")
     return TakeStep()
 
 

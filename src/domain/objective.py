@@ -163,14 +163,11 @@ class Objective(Value):
 
     def overspent(self, more_ms: float = 0.0) -> Limit | None:
         """The token, cost or duration limit that forbids another model call."""
-        limits = self.limits
-        if limits.max_tokens and self.usage.total_tokens >= limits.max_tokens:
-            return "max_tokens"
-        if limits.max_cost and self.usage.cost >= limits.max_cost:
-            return "max_cost"
-        if limits.max_duration and self.active_ms + more_ms >= limits.max_duration * 1000:
-            return "max_duration"
-        return None
+        return self.limits.reached_by(self.usage, self.active_ms + more_ms)
+
+    def binding_limit(self) -> Limit | None:
+        """The one that holds it paused, and forbids a chat turn too."""
+        return self.overspent() if self.status == "paused" else None
 
     def exhausted(self, limit: Limit) -> BudgetExhaustedError:
         return BudgetExhaustedError(

@@ -14,6 +14,7 @@ from .inputs import (
     valid_list,
     valid_text,
 )
+from .usage import Ledger
 from .value import Value
 
 Limit = Literal["max_runs", "max_tokens", "max_cost", "max_duration"]
@@ -60,6 +61,15 @@ class Limits(Value):
     max_tokens: int | None = None
     max_cost: float | None = None
     max_duration: float | None = None
+
+    def reached_by(self, usage: Ledger, active_ms: float = 0.0) -> Limit | None:
+        if self.max_tokens and usage.total_tokens >= self.max_tokens:
+            return "max_tokens"
+        if self.max_cost and usage.cost >= self.max_cost:
+            return "max_cost"
+        if self.max_duration and active_ms >= self.max_duration * 1000:
+            return "max_duration"
+        return None
 
 
 class Options(Value):

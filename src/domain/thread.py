@@ -5,15 +5,22 @@ from typing import Self
 
 from .conversation import Conversation
 from .errors import AccessDeniedError
-from .events import EPOCH, Cleared, Erased, Event, ObjectiveSet, ToolCall
+from .events import EPOCH, Cleared, Erased, Event, MessageReceived, ObjectiveSet, Paused, ToolCall
 from .objective import Objective
+from .options import Limit, Limits
 from .run import Run
 from .usage import NO_USAGE, Ledger
 from .value import Value
 
+_AFTER_A_REPLY = ("max_runs", "max_steps", "stalled", "impossible", "judge_failed")
+
 
 class Thread(Value):
-    """`head` is the hash of the last event, and `usage` covers the thread's whole life."""
+    """`head` is the hash of the last event, and `usage` covers the thread's whole life.
+
+    While it `holds_messages`, the unread ones were meant for a goal that was stopped, and must not
+    start a chat turn that does the goal's work in its place.
+    """
 
     id: str
     version: int = 0
@@ -26,6 +33,7 @@ class Thread(Value):
     objective: Objective | None = None
     conversation: Conversation = Conversation.model_construct()
     run: Run = Run.model_construct()
+    holds_messages: bool = False
     erased: bool = False
 
     @property
@@ -42,6 +50,11 @@ class Thread(Value):
         objective_id = self.objective.id if self.objective else None
         calls = self.conversation.calls
         return [each.call for each in calls if each.awaits_approval and each.serves(objective_id)]
+
+    def chat_limit(self, defaults: Limits | None) -> Limit | None:
+        """The limit that a chat turn has reached. It may spend as much as an objective may."""
+        limits = self.objective.limits if self.objective else defaults
+        return limits.reached_by(self.run.usage) if limits and self.run.id else None
 
     def admit(self, resource_id: str | None) -> None:
         """Lets in the owner, and trusted callers, who name no `resource_id`."""
@@ -62,14 +75,19 @@ class Thread(Value):
         objective = self.objective and self.objective.apply(event)
         conversation = self.conversation.apply(event)
         run = self.run.apply(event)
+        holds_messages = self.holds_messages
         match event:
+            case MessageReceived():
+                holds_messages = bool(objective and objective.binding_limit())
+            case Paused():
+                holds_messages = event.reason not in _AFTER_A_REPLY
             case ObjectiveSet():
                 objective = Objective.start(event, conversation.messages)
                 run = run.but(idle=not run.id and (run.idle or not conversation.unread))
             case Cleared():
-                objective = None
+                objective, holds_messages = None, holds_messages or bool(self.goal)
             case Erased():
-                objective, conversation, run = None, Conversation(), Run()
+                objective, conversation, run, holds_messages = None, Conversation(), Run(), False
         if run.id and not run.pursuing and objective and objective.status == "active":
             run = run.but(pursuing=True)
         return self.but(
@@ -83,5 +101,6 @@ class Thread(Value):
             objective=objective,
             conversation=conversation,
             run=run,
+            holds_messages=holds_messages,
             erased=isinstance(event, Erased),
         )

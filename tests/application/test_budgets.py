@@ -1,4 +1,5 @@
 import asyncio
+from contextlib import suppress
 
 import pytest
 from hypothesis import given
@@ -13,9 +14,10 @@ from goalloop import (
     Reply,
     RunInterruptedError,
     Usage,
+    reports_usage,
 )
 from goalloop.testing import FakeClock, ScriptedModel, tool_call
-from tests.support.goals import T, chunks_of, history, payloads, pursue, text_of
+from tests.support.goals import T, chunks_of, forever, history, payloads, pursue, text_of
 from tests.support.server import Raw, error, verdict
 
 HUNDRED = Usage(input_tokens=90, output_tokens=10)
@@ -106,6 +108,69 @@ async def test_an_agent_that_never_answers_is_cut_off_until_a_resume(new_agent):
     await agent.resume_objective(**T)
     await agent.run(**T)
     assert len(model.requests) == 200
+
+
+async def reporting(turn):
+    while True:
+        await turn.report(usage=Usage(input_tokens=100, cost=1))
+
+
+@pytest.mark.parametrize("limit", [{"max_tokens": 300}, {"max_cost": 3}])
+@pytest.mark.parametrize("paused", [False, True])
+@pytest.mark.parametrize("foreign", [False, True])
+async def test_a_chat_turn_may_spend_as_much_as_an_objective(new_agent, limit, paused, foreign):
+    own = {"model": priced(tool_call("count")), "tools": [count]}
+    worker = {"model": None, "executor": reports_usage(reporting)} if foreign else own
+    agent = await new_agent(goal={} if paused else limit, **worker)
+    if paused:
+        await agent.set_objective("Ship it", **T, **limit)
+        await agent.pause_objective(**T)
+    for _ in range(2):
+        result = await agent.run("Hello", **T)
+        assert result.reason == "failed"
+        assert result.usage.total_tokens == 300
+        assert next(iter(limit)) in result.error
+
+
+@pytest.mark.parametrize("stop", ["pause_objective", "clear_objective", None])
+async def test_a_repeated_job_does_not_work_on_a_goal_that_was_stopped(new_agent, stop):
+    async def first_call(_):
+        if not stop:
+            raise ModelError("Down")
+        await getattr(agent, stop)(**T)
+        await forever()
+
+    model = ScriptedModel([first_call, "Finished."])
+    agent = await new_agent(model)
+    await agent.set_objective("Ship it", **T)
+    with suppress(ModelError):
+        await agent.run("Start", **T, idempotency_key="job")
+    await agent.run("Start", **T, idempotency_key="job")
+    await agent.run(**T)
+    assert len(model.requests) == 1
+
+    assert (await agent.run("What happened?", **T)).reason == "answered"
+    assert "Start" in text_of(model.requests[-1])
+
+
+async def test_raising_a_limit_starts_nothing_until_the_resume(new_agent):
+    model = priced("One.", "Two.")
+    agent = await new_agent(model, ["continue", "done"])
+    await pursue(agent, max_tokens=50)
+    await agent.send_message("Rename it too", **T)
+    await agent.update_objective_options(**T, max_tokens=1000)
+    await agent.take_up("t")
+    assert len(model.requests) == 1
+
+    await agent.resume_objective(**T)
+    assert (await agent.take_up("t")).text == "Two."
+    assert "Rename it too" in text_of(model.requests[-1])
+
+
+async def test_a_resolver_that_fails_while_prices_are_sought_is_a_model_error(new_agent):
+    agent = await new_agent(lambda context: context["key"])
+    with pytest.raises(ModelError, match="TypeError"):
+        await pursue(agent, max_cost=1)
 
 
 async def test_a_chat_turn_that_never_answers_fails(new_agent):

@@ -7,7 +7,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.judge_accuracy import case_of
-from goalloop import Agent, ChecksJudge, GoalConfig, ModelError, Reply, ToolCall, Verdict
+from goalloop import (
+    Agent,
+    ChecksJudge,
+    GoalConfig,
+    InvalidInputError,
+    ModelError,
+    Reply,
+    ToolCall,
+    Verdict,
+)
 from goalloop.application.dossier import CASE_LIMIT
 from goalloop.testing import FakeClock, ScriptedJudge, ScriptedModel, tool_call
 from tests.support.goals import (
@@ -422,3 +431,12 @@ async def test_a_message_cuts_short_a_wait_that_a_run_sits_out(new_agent):
             sending = asyncio.create_task(agent.send_message("It is up", **T))
     await sending
     assert chunk.payload.reason == "done"
+
+
+async def test_an_update_is_vetted_with_the_options_that_stay(new_agent):
+    agent = await new_agent(judge=ChecksJudge(), goal={"checks": {"ok": lambda case: True}})
+    await agent.set_objective("Ship it", **T, judge="openai/judge", criteria=["Fast"])
+    view = await agent.update_objective_options(**T, criteria=["Fast", "Small"])
+    assert view.options.criteria == ["Fast", "Small"]
+    with pytest.raises(InvalidInputError, match="cannot assess criteria"):
+        await agent.update_objective_options(**T, judge=None)
