@@ -1,11 +1,12 @@
 """`Agent`: a thin front over the services."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
 from contextlib import aclosing, asynccontextmanager
 from typing import Any, Unpack
 
 from injector import Injector
 
+from .adapters.greps import keep_apart
 from .adapters.openai import model_named, resolve_name
 from .application.blueprint import Blueprint
 from .application.chunks import Chunk, RunResult
@@ -70,6 +71,7 @@ class Agent(Objectives, Service):
         )
         self._vet_names(model, goal and goal.judge)
         journal = self._connect(ports.store, clock or ports.clock)
+        keep_apart(self._blueprint.goal.checks, getattr(journal.store, "location", None))
         super().__init__(journal, id, goal.limits if goal else None)
         self._tracer = ports.tracer
         self._runs = Runs(self._blueprint, self.journal, self._tracer)
@@ -119,9 +121,9 @@ class Agent(Objectives, Service):
         async with ObjectiveService(":memory:", clock=self.journal.clock) as scratch:
             yield Runs(self._blueprint, scratch.journal, self._tracer)
 
-    def _vet(self, options: Mapping[str, object]) -> None:
-        self._vet_names(options.get("judge"))
-        self._blueprint.goal.vet(Options().updated(options))
+    def _vet(self, options: Options) -> None:
+        self._vet_names(options.judge)
+        self._blueprint.goal.vet(options)
 
     def _vet_names(self, *models: object) -> None:
         for model in models:

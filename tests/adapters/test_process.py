@@ -2,6 +2,7 @@ import asyncio
 import subprocess
 import sys
 import tracemalloc
+from contextlib import nullcontext
 
 import psutil
 import pytest
@@ -128,3 +129,30 @@ async def test_our_key_is_masked_where_a_command_finds_it_by_itself(new_agent, m
     monkeypatch.setenv("OPENAI_API_KEY", "sk-found-in-a-dotenv")
     goal = await checked(new_agent, python("print('KEY=sk-found-in-a-dotenv')"))
     assert goal.results[0].reason.endswith("KEY=***")
+
+
+@pytest.mark.parametrize(
+    ("command", "searches_the_store"),
+    [
+        ("grep -rq healthz .", True),
+        ("! grep -rnE 'TODO|FIXME' 2>/dev/null", True),
+        ("true && /bin/grep --recursive --exclude-dir=.git -e x src ..", True),
+        ("test -n $(grep -l x *)", True),
+        ("grep -c x *.db", True),
+        ("grep -rqI healthz .", False),
+        ("grep -r --include '*.py' x .", False),
+        ("grep -r x src && ls .", False),
+        ("git grep -r x .", False),
+        ("ls -r . | grep x", False),
+        ("grep x *.py", False),
+        ("echo 'grep -r x .'", False),
+    ],
+)
+async def test_a_check_that_would_search_the_store_is_refused(
+    new_agent, command, searches_the_store
+):
+    goal = {"checks": {"found": CommandCheck(["sh", "-c", command])}}
+    await new_agent(goal=goal, store=":memory:")
+    refusal = pytest.raises(InvalidInputError, match="`found` would search the store")
+    with refusal if searches_the_store else nullcontext():
+        await new_agent(goal=goal, store=None)

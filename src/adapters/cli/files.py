@@ -6,7 +6,13 @@ from pathlib import Path
 
 from .exits import UsageError
 
-_LIST_MARK = re.compile(r"^([-*•]|\d+[.)])(\s+|$)(\[[ xX]\](\s+|$))?")
+_BULLET = r"(?:[-+*•]|\d+[.)])"
+_LIST_MARK = re.compile(rf"^{_BULLET}(\s+|$)(\[[ xX]\](\s+|$))?")
+_COMMENT = re.compile(r"^<!--(?:(?!-->|<!--).)*-->$", re.MULTILINE | re.DOTALL)
+# Dashes also part plain criteria, so they mark a heading only where a list follows.
+_UNDERLINED_HEADING = re.compile(
+    rf"(?<![^\n]\n)^(?!{_BULLET}\s)\S.*\n(=+$|-+\n+(?={_BULLET}\s))", re.MULTILINE
+)
 _HEADING_OR_RULE = re.compile(r"#+\s.*|[-*_=#\s]*")
 
 
@@ -30,12 +36,12 @@ def read_criteria(path: Path) -> list[str]:
     """One on each line or in each Markdown list item, less any bullet, number or checkbox."""
     criteria: list[str] = []
     in_item = False
-    for line in read_text(path).split("\n"):
+    for line in _UNDERLINED_HEADING.sub("\n", _COMMENT.sub("", read_text(path))).split("\n"):
         text, marked = _LIST_MARK.subn("", line.strip())
-        if not text or _HEADING_OR_RULE.fullmatch(line.strip()):
-            in_item = False
-        elif in_item and not marked and line[0].isspace():
+        if in_item and not marked and line[:1].isspace():
             criteria[-1] += f" {text}"
+        elif not text or _HEADING_OR_RULE.fullmatch(line.strip()):
+            in_item = False
         else:
             criteria.append(text)
             in_item = bool(marked)

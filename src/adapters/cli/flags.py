@@ -8,6 +8,7 @@ from typer import Argument, BadParameter, Option
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _REMOVED = object()
+REMOVING_LIMITS = "--max-tokens none and --max-cost none remove stored limits."
 
 
 def seconds(text: str) -> float:
@@ -76,3 +77,12 @@ MaxRuns = Annotated[
 MaxTokens = Annotated[int | None, _limit(int, "N", "The agent's and the judge's tokens.")]
 MaxCost = Annotated[float | None, _limit(float, "USD", "Cost in US dollars.")]
 MaxDuration = Annotated[float | None, _limit(seconds, "TIME", "Active time, as in 90s or 8h.")]
+Timeout = Annotated[
+    float | None,
+    Option(
+        parser=seconds,
+        metavar="TIME",
+        help="For each check or command (10m), or --exec attempt (1h).",
+        rich_help_panel=LIMITS,
+    ),
+]

@@ -7,14 +7,23 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import aclosing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from ...agent import Agent
 from ...application.chunks import RunResult
-from ...domain.errors import BudgetExhaustedError, GoalLoopError, ModelError
+from ...domain.errors import (
+    BudgetExhaustedError,
+    GoalLoopError,
+    ModelError,
+    UnenforceableLimitError,
+)
 from ...domain.objective import LONGEST_WAIT
+from ..store import open_store
 from . import wording
-from .exits import ExitCode
+from .exits import ExitCode, UsageError
+from .flags import REMOVING_LIMITS
+from .git import hide_from_git
 from .narrator import tell_state
 from .screens import screen
 from .stores import Address, actor, objective_of
@@ -31,7 +40,13 @@ class Pursuit:
     as_json: bool = False
     resumable: bool = True
 
+    @property
+    def _store(self) -> object:
+        return getattr(self.agent.journal.store, "location", None)
+
     async def to_the_end(self) -> ExitCode:
+        if isinstance(self._store, Path):
+            hide_from_git(self._store)
         try:
             with _cancelled_by_signals(), showing_log(logging.WARNING):
                 code = _exit_code(await self._run_while_approved())
@@ -44,6 +59,8 @@ class Pursuit:
             code = ExitCode.ERROR
         except BudgetExhaustedError:
             code = ExitCode.PAUSED
+        except UnenforceableLimitError as error:
+            raise UsageError(f"{error} {REMOVING_LIMITS}") from None
         except ModelError as error:
             complain(str(error))
             code = ExitCode.ERROR
@@ -80,7 +97,10 @@ class Pursuit:
         if not self.as_json and code != ExitCode.INTERRUPTED:
             tell_state(view)
         if self.resumable and view.status != "done":
-            (remark if self.as_json else say)(wording.advice(view, self.address))
+            address = self.address
+            if self._store not in (None, open_store(address.store).location):
+                address = replace(address, agents_store=str(self._store))
+            (remark if self.as_json else say)(wording.advice(view, address))
 
 
 def _exit_code(result: RunResult) -> ExitCode:

@@ -24,7 +24,7 @@ from ..process import CommandCheck
 from ..store import open_store
 from ..workspace import Workspace
 from .exits import UsageError
-from .flags import given
+from .flags import REMOVING_LIMITS, given
 from .loading import load_agent
 
 _KEY = "commandLine"
@@ -168,7 +168,7 @@ class Recipe(Value):
         if self.command and (options.max_tokens or options.max_cost):
             raise UsageError(
                 "--exec reports no tokens or cost. Limit it with --max-runs or --max-duration. "
-                "--max-tokens none and --max-cost none remove stored limits."
+                + REMOVING_LIMITS
             )
         for name in (self.model, judge) if options.max_cost else ():
             if isinstance(name, str) and model_named(name).cost(Usage()) is None:

@@ -42,11 +42,12 @@ def actor() -> str:
 
 @dataclass(frozen=True)
 class Address:
-    """How a later command finds this thread. A user's own `agent` may bring its own store."""
+    """How a later command finds this thread. A user's own `agent` may bring `agents_store`."""
 
     thread: str
     store: str | None = None
     agent: str | None = None
+    agents_store: str | None = None
 
     def command(self, name: str, *arguments: str) -> str:
         operands, flags = [self.thread, *arguments], []
@@ -55,8 +56,8 @@ class Address:
         elif name == "resume":
             agent = ["--agent", self.agent] if self.agent else []
             operands, flags = [self.thread], [*arguments, *agent]
-        if self.store:
-            flags += ["--store", _PASSWORD.sub(r"\1\2***", self.store)]
+        if store := self.store or (self.agents_store if name != "resume" else None):
+            flags += ["--store", _PASSWORD.sub(r"\1\2***", store)]
         looks_like_a_flag = any(each.startswith("-") for each in operands)
         words = [*flags, "--", *operands] if looks_like_a_flag else [*operands, *flags]
         return shlex.join(["goalloop", name, *words])

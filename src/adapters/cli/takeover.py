@@ -55,9 +55,12 @@ def refuse_another_agent(view: ObjectiveView, agent: Agent, address: Address) ->
         )
 
 
-def as_before(view: ObjectiveView, new: Recipe, address: Address) -> Recipe:
+def as_before(view: ObjectiveView, new: Recipe, address: Address, names_a_worker: bool) -> Recipe:
     """With no flag that says who works, the default model must not take the goal over."""
     old = Recipe.of(view) or new
+    new = new.but(timeout=new.timeout or old.timeout)
+    if names_a_worker:
+        return new
     if old.command:
         raise UsageError(f"This goal has --exec, which you must repeat. {_ways_on(address)}")
     return new.but(model=old.model or new.model)
@@ -68,7 +71,11 @@ async def refuse_losses(view: ObjectiveView, new: Recipe, agent: Agent, address:
     refuse_another_agent(view, agent, address)
     old = Recipe.of(view) or Recipe(folder=new.folder)
     had_checks = old.checks or (view.options.checks and not new.agent)
-    left_out = {"--check": had_checks and not new.checks, "--workspace": old.files > new.files}
+    left_out = {
+        "--check": had_checks and not new.checks,
+        "--workspace": old.files > new.files,
+        "--shell": old.shell > new.shell and new.model,
+    }
     if flags := " and ".join(flag for flag, is_left_out in left_out.items() if is_left_out):
         raise UsageError(f"This goal has {flags}, which you must repeat. {_ways_on(address)}")
     calls = (await agent.journal.load(view.thread_id)).conversation.calls

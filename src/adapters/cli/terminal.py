@@ -22,7 +22,7 @@ Style = Literal["bold", "dim", "red", "green", "yellow", "cyan"]
 
 # Control characters but for tab and newline, and those that reorder or break a line.
 _UNPRINTABLE = re.compile("[\0-\b\v-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-_HAS_A_WORD = re.compile(r"[^\W_]{2}")
+_HAS_A_WORD = re.compile(r"[^\W_]")
 _LAST_LINES = 4
 _LONGEST_LINE = 500
 LABEL_WIDTH = 11

@@ -33,5 +33,5 @@ def open_store(location: Location = None, *, create: bool = True) -> SqlStore:
 
     if where == ":memory:":
         return SqlStore(where, Inline(partial(sqlite.Sqlite, None)), sqlite.wakeups)
-    path = Path(where).expanduser().absolute()
+    path = Path(os.path.expanduser(where)).absolute()
     return SqlStore(path, Threaded(partial(sqlite.Sqlite, path, create), readers=2), sqlite.wakeups)

@@ -4,7 +4,7 @@ import asyncio
 import sqlite3
 import time
 from collections.abc import AsyncGenerator, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -54,6 +54,8 @@ async def wakeups() -> AsyncGenerator[None, None]:
 class Sqlite:
     def __init__(self, path: Path | None, create: bool = True) -> None:
         self._name = f"The store {path or ':memory:'}"
+        self._path = path
+        self._inode: int | None = None
         if path and not create and not path.exists():
             raise StoreError(f"There is no store at {path}. Check the path, or start a goal first.")
         uri = f"{path.as_uri()}?mode={'rwc' if create else 'rw'}" if path else ":memory:"
@@ -65,6 +67,7 @@ class Sqlite:
         except StoreError:
             self.close()
             raise
+        self._inode = _inode(path)
 
     def attempt(self, job: Callable[[Database], T]) -> T:
         try:
@@ -80,6 +83,11 @@ class Sqlite:
 
     @contextmanager
     def writing(self) -> Iterator["_Session"]:
+        if self._inode and self._inode != _inode(self._path):  # SQLite would write on, to nowhere
+            raise StoreError(
+                f"{self._name} was deleted or replaced while in use. Keep it where nothing "
+                "cleans up, outside the folders that an agent works in."
+            )
         with self._datastore.get_connection(commit=True) as connection:
             session = _Session(connection)
             session.sql("BEGIN IMMEDIATE")
@@ -136,6 +144,12 @@ class Sqlite:
                 if error.sqlite_errorname != "SQLITE_BUSY" or time.monotonic() > deadline:
                     raise
                 time.sleep(0.01)
+
+
+def _inode(path: Path | None) -> int | None:
+    with suppress(OSError):
+        return path.stat().st_ino if path else None
+    return None
 
 
 class _Pool(SQLiteConnectionPool):

@@ -1,5 +1,6 @@
 import json
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -150,12 +151,21 @@ def test_files_read_the_same_however_they_were_saved(cli, models, save, source):
     assert goal["options"]["criteria"] == ["Short", "It rhymes", "It names the café", "-1 is fine"]
 
 
-def test_markdown_around_the_criteria_is_dropped(cli, models):
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# Criteria\n\n- Tested\n- Starts with\n  # Acme\n-\n---\nFast",
+        "Criteria\n========\n+ [x] Tested\n<!-- to\ndo -->\n+ Starts with # Acme\n\nFast",
+        "Criteria\n---\n\n1. Tested\n\nMore\n----\n* Starts with # Acme\n* Fast",
+        "Tested\n---\nStarts with # Acme\n---\nFast",
+    ],
+)
+def test_markdown_around_the_criteria_is_dropped(cli, models, text):
     models(judge=["continue"])
-    Path("c.md").write_text("# Criteria\n\n- Tested\n- Documented,\n  with examples\n-\n---\nFast")
+    Path("c.md").write_text(text)
     cli(f"run Work {JUDGED} --criteria c.md --max-runs 1")
     criteria = cli("status t --json").json["options"]["criteria"]
-    assert criteria == ["Tested", "Documented, with examples", "Fast"]
+    assert criteria == ["Tested", "Starts with # Acme", "Fast"]
 
 
 @pytest.mark.skipif(not shutil.which("bash"), reason="sh may lack pipefail")
@@ -166,4 +176,29 @@ def test_a_pipe_does_not_hide_a_failing_check(cli):
 def test_a_failure_names_the_users_command(cli):
     assert (
         "`sleep 60` timed out" in cli("run Work --exec 'sleep 60' --check true --timeout 0.1").err
+    )
+
+
+def test_the_objectives_own_words_do_not_pass_a_check(cli):
+    line = "run 'Add healthz' --exec 'echo Nothing' --max-runs 1 --check"
+    refused = cli(f"{line} 'grep -rq healthz .'")
+    assert (refused.code, "Add -I to grep" in refused.err) == (2, True)
+    assert cli(f"{line} 'grep -I -rq healthz .'").code == 3
+
+
+@pytest.mark.parametrize("store", ["goalloop.db", "my [1]/goals*.db"])
+def test_git_neither_cleans_nor_adds_the_store(cli, store):
+    subprocess.run(["git", "init", "-q"], check=True)
+    Path(store).parent.mkdir(exist_ok=True)
+    work = "--exec 'git clean -fdq; git add -A' --check 'test -z \"$(git ls-files)\"'"
+    assert cli(f"run Tidy --thread t {work} --store '{store}'").code == 0
+    assert cli(f"status t --json --store '{store}'").json["status"] == "done"
+    patterns = Path(".git/info/exclude").read_text()
+    cli(f"run Again --thread t {work} --store '{store}'")
+    assert Path(".git/info/exclude").read_text() == patterns
+
+
+def test_short_lines_of_a_failed_check_are_shown(cli):
+    assert (
+        "3 != 4" in cli("run Work --exec true --check 'echo 3 != $((4)); false' --max-runs 1").out
     )

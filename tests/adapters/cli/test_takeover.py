@@ -93,3 +93,40 @@ def test_the_default_model_does_not_take_a_goal_over(cli, server):
     assert len(server.requests["cheap"]) == 2
     cli(f"{FAILING} --exec 'echo ok'")
     assert_refused(cli, "run Fix --thread t --check true --max-runs 2", "has --exec")
+
+
+def test_the_shell_is_not_dropped_with_a_command_approved(cli, models):
+    models(tool_call("shell", command="touch made"), "Finished.")
+    cli(f"{FAILING} --shell")
+    cli("approve t")
+    assert_refused(cli, FAILING, "has --shell")
+
+
+def test_the_timeout_stays_until_another_is_given(cli):
+    line = "run Fix --thread t --exec 'sleep 0.5' --check true"
+    assert "timed out" in cli(f"{line} --timeout 0.1").err
+    assert "timed out" in cli(line).err
+    assert cli("resume t --timeout 1m --yes").code == 0
+
+
+def test_the_advice_on_an_own_agents_unknown_price_leads_out(cli, models):
+    models()
+    Path("own.py").write_text(
+        "from goalloop import Agent, GoalConfig\n"
+        "agent = Agent(model='openai-chat/agent', goal=GoalConfig(judge='openai-chat/judge'))\n"
+    )
+    refused = cli("run Fix --agent own:agent --max-cost 1")
+    assert (refused.code, "--max-cost none" in refused.err) == (2, True)
+    assert cli("run Fix --agent own:agent --max-cost none").code == 0
+
+
+def test_the_printed_commands_find_an_agents_own_store(cli):
+    Path("own.py").write_text(
+        "from goalloop import Agent, GoalConfig\n"
+        "from goalloop.testing import ScriptedJudge, ScriptedModel\n"
+        "goal = GoalConfig(judge=ScriptedJudge(['waiting', 'done']))\n"
+        "agent = Agent(model=ScriptedModel(['Which?']), goal=goal, store='own.db')\n"
+    )
+    waiting = cli("run Fix --agent own:agent")
+    assert cli(waiting.suggestion("answer")).code == 0
+    assert cli(waiting.suggestion("continue")).code == 0

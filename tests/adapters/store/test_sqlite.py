@@ -109,3 +109,19 @@ async def test_a_record_edited_into_text_is_still_read_as_bytes(path, opened):
     store = await opened(open_store(path))
     (read,), (followed,) = await store.read("t", 0, 9), await store.follow(0, 9)
     assert read.data == followed.data == b"edited 1"
+
+
+@pytest.mark.parametrize("replaced", [False, True])
+async def test_nothing_is_acknowledged_into_a_file_that_is_gone(path, replaced):
+    async with open_store(path) as store:
+        content = path.read_bytes()
+        path.unlink()
+        if replaced:
+            path.write_bytes(content)
+        with pytest.raises(StoreError, match="deleted or replaced"):
+            await store.append(commit("new"))
+
+
+async def test_an_unknown_home_folder_is_a_clear_error():
+    with pytest.raises(StoreError, match="folder exists"):
+        await open_store("~nobody-here/store.db").open()

@@ -26,6 +26,7 @@ async def resume(
     max_tokens: flags.MaxTokens = None,
     max_cost: flags.MaxCost = None,
     max_duration: flags.MaxDuration = None,
+    timeout: flags.Timeout = None,
     yes: flags.Yes = False,
     store: flags.Store = None,
     as_json: flags.Json = False,
@@ -48,7 +49,7 @@ async def resume(
 
     stored = None if agent else Recipe.of(view)
     if stored:
-        recipe = stored.but(model=model or stored.model)
+        recipe = stored.but(**flags.given(model=model, timeout=timeout))
         changes["metadata"] = recipe.metadata
     elif agent:
         recipe = Recipe(folder=str(Path.cwd()), agent=agent, model=model)

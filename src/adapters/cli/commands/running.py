@@ -14,7 +14,7 @@ from ....domain.options import Options
 from .. import flags
 from ..exits import ExitCode, UsageError, vetting_flags
 from ..files import read_criteria, read_text
-from ..flags import AGENT, JUDGING, LIMITS
+from ..flags import AGENT, JUDGING
 from ..introduction import introduction
 from ..pursuit import Pursuit
 from ..recipe import Recipe, default_model
@@ -73,15 +73,7 @@ async def run(
     max_tokens: flags.MaxTokens = None,
     max_cost: flags.MaxCost = None,
     max_duration: flags.MaxDuration = None,
-    timeout: Annotated[
-        float | None,
-        Option(
-            parser=flags.seconds,
-            metavar="TIME",
-            help="For each check or command (10m), or --exec attempt (1h).",
-            rich_help_panel=LIMITS,
-        ),
-    ] = None,
+    timeout: flags.Timeout = None,
     store: flags.Store = None,
     as_json: flags.Json = False,
 ) -> ExitCode:
@@ -118,7 +110,7 @@ async def run(
         await wait_until_free(worker, address)
         old = await worker.get_objective(thread_id=thread)
         if kept := old if old and old.status != "done" and old.objective == text else None:
-            recipe = as_before(kept, recipe, address) if by_default else recipe
+            recipe = as_before(kept, recipe, address, names_a_worker=not by_default)
             await refuse_losses(kept, recipe, worker, address)
             with vetting_flags():
                 worker = recipe.build(store, kept.options.updated(options))
