@@ -14,6 +14,8 @@ MAX_DEPTH = 100
 
 def plain_json(value: object) -> JsonValue:
     """A copy that can be stored and read back. Raises `ValueError` or `TypeError`."""
+    if value is None:
+        return None
     level = [value]
     for _ in range(MAX_DEPTH):
         nested = (
