@@ -12,12 +12,13 @@ from .run import Run
 from .usage import NO_USAGE, Ledger
 from .value import Value
 
-_AFTER_A_REPLY = ("max_runs", "max_steps", "stalled", "impossible", "judge_failed")
+_AFTER_A_REPLY = ("max_runs", "stalled", "impossible", "judge_failed")
 
 
 class Thread(Value):
     """`head` is the hash of the last event, and `usage` covers the thread's whole life.
 
+    `chat_usage` is what has been spent on no objective since the last message.
     While it `holds_messages`, the unread ones were meant for a goal that was stopped, and must not
     start a chat turn that does the goal's work in its place.
     """
@@ -30,6 +31,7 @@ class Thread(Value):
     created_at: datetime = EPOCH
     updated_at: datetime = EPOCH
     usage: Ledger = NO_USAGE
+    chat_usage: Ledger | None = None
     objective: Objective | None = None
     conversation: Conversation = Conversation.model_construct()
     run: Run = Run.model_construct()
@@ -54,7 +56,7 @@ class Thread(Value):
     def chat_limit(self, defaults: Limits | None) -> Limit | None:
         """The limit that a chat turn has reached. It may spend as much as an objective may."""
         limits = self.objective.limits if self.objective else defaults
-        return limits.reached_by(self.run.usage) if limits and self.run.id else None
+        return limits.reached_by(self.chat_usage) if limits and self.chat_usage else None
 
     def admit(self, resource_id: str | None) -> None:
         """Lets in the owner, and trusted callers, who name no `resource_id`."""
@@ -75,10 +77,12 @@ class Thread(Value):
         objective = self.objective and self.objective.apply(event)
         conversation = self.conversation.apply(event)
         run = self.run.apply(event)
-        holds_messages = self.holds_messages
+        holds_messages, chat_usage = self.holds_messages, self.chat_usage
+        if event.usage and not event.objective_id:
+            chat_usage = event.usage + chat_usage
         match event:
             case MessageReceived():
-                holds_messages = bool(objective and objective.binding_limit())
+                holds_messages, chat_usage = bool(objective and objective.binding_limit()), None
             case Paused():
                 holds_messages = event.reason not in _AFTER_A_REPLY
             case ObjectiveSet():
@@ -87,7 +91,8 @@ class Thread(Value):
             case Cleared():
                 objective, holds_messages = None, holds_messages or bool(self.goal)
             case Erased():
-                objective, conversation, run, holds_messages = None, Conversation(), Run(), False
+                objective, conversation, run = None, Conversation(), Run()
+                holds_messages, chat_usage = False, None
         if run.id and not run.pursuing and objective and objective.status == "active":
             run = run.but(pursuing=True)
         return self.but(
@@ -98,6 +103,7 @@ class Thread(Value):
             created_at=self.created_at if self.version else event.time,
             updated_at=event.time,
             usage=self.usage + event.usage,
+            chat_usage=chat_usage,
             objective=objective,
             conversation=conversation,
             run=run,

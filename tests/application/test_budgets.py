@@ -125,11 +125,18 @@ async def test_a_chat_turn_may_spend_as_much_as_an_objective(new_agent, limit, p
     if paused:
         await agent.set_objective("Ship it", **T, **limit)
         await agent.pause_objective(**T)
-    for _ in range(2):
-        result = await agent.run("Hello", **T)
-        assert result.reason == "failed"
-        assert result.usage.total_tokens == 300
+    for job in ("first", "second"):
+        result = await agent.run("Hello", **T, idempotency_key=job)
+        assert (result.reason, result.usage.total_tokens) == ("failed", 300)
         assert next(iter(limit)) in result.error
+        again = await agent.run("Hello", **T, idempotency_key=job)
+        assert (again.reason, again.usage.total_tokens) == ("failed", 0)
+
+
+async def test_an_executor_at_max_steps_stays_paused_with_no_chat_turn(new_agent):
+    agent = await new_agent(None, executor=reporting, max_steps=2)
+    await pursue(agent)
+    assert (await agent.run(**T)).reason == "paused"
 
 
 @pytest.mark.parametrize("stop", ["pause_objective", "clear_objective", None])

@@ -27,6 +27,7 @@ class Reporter(BaseCallbackHandler):
 
     def __init__(self, turn: Turn, running: RunningTools, *, state: object) -> None:
         self.saw_a_model = False
+        self.tool_errors: list[BaseException] = []
         self._turn = turn
         self._state = state
         self._loop = asyncio.get_running_loop()
@@ -76,6 +77,7 @@ class Reporter(BaseCallbackHandler):
         self._wait_for(self._end_tool(run_id, result, failed))
 
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        self.tool_errors.append(error)
         unfinished = isinstance(error, GraphBubbleUp | asyncio.CancelledError)
         self._wait_for(self._end_tool(run_id, None if unfinished else describe(error), True))
 

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 from ...application.ports.executor import NeedsApproval, Turn, reports_usage
 from ...application.tools import as_text
 from ...domain.calls import UNKNOWN_OUTCOME
-from ...domain.errors import InvalidInputError
+from ...domain.errors import InvalidInputError, describe
 from ...domain.events import ToolCall
 from ...domain.usage import Usage
 from ..extras import needs_extra
@@ -23,11 +23,15 @@ with needs_extra("langgraph"):
 
 
 class _Mark(NamedTuple):
-    """The executor's state. `checkpoint` is the one from before an attempt that is `starting`."""
+    """The executor's state. `checkpoint` is the one from before an attempt that is `starting`.
+
+    `tool_error` is what a tool raised, if that stopped the graph.
+    """
 
     stage: Literal["starting", "running", "asking", "estimated"] = "starting"
     calls_models: bool = False
     checkpoint: str | None = None
+    tool_error: str | None = None
 
 
 @reports_usage
@@ -53,7 +57,19 @@ class LangGraphExecutor:
         with closing(RunningTools(turn)) as running:
             reporter = Reporter(turn, running, state=_Mark("running", True)._asdict())
             reporting = config | RunnableConfig(callbacks=[reporter])
-            await graph.ainvoke(given, reporting, context=turn.request_context, durability="sync")
+            try:
+                await graph.ainvoke(
+                    given, reporting, context=turn.request_context, durability="sync"
+                )
+            except Exception as error:
+                if error in reporter.tool_errors:
+                    raised = _Mark(
+                        "running",
+                        mark.calls_models or reporter.saw_a_model,
+                        tool_error=describe(error),
+                    )
+                    await turn.save(state=raised._asdict())
+                raise
         after = await graph.aget_state(config)
         calls_models = mark.calls_models or reporter.saw_a_model
         await turn.save(
@@ -85,7 +101,12 @@ async def _input(turn: Turn, mark: _Mark, now: StateSnapshot) -> Any:
         )
     if not (begun and turn.checkpointed):
         await turn.save(state=_Mark("starting", mark.calls_models, checkpoint)._asdict())
-        return {"messages": [*_missing_results(now), HumanMessage(turn.prompt)]}
+        why = NOT_RUN if now.interrupts else UNKNOWN_OUTCOME
+        return {"messages": [*_results(now, why), HumanMessage(turn.prompt)]}
+    if mark.tool_error:  # to run its node again would repeat the call, and fail in the same way
+        why = f"A tool in this step failed, and may have had its effect: {mark.tool_error}"
+        results = _results(now, why)
+        return {"messages": results} if any(each.content == why for each in results) else None
     if mark.stage != "asking":
         return None
     # Answers are given once: LangGraph would pass a repeated one to the node's next question.
@@ -98,10 +119,9 @@ async def _input(turn: Turn, mark: _Mark, now: StateSnapshot) -> Any:
     return Command(resume=answers) if answers else None
 
 
-def _missing_results(now: StateSnapshot) -> list[ToolMessage]:
+def _results(now: StateSnapshot, why: str) -> list[ToolMessage]:
     """New input drops a step that was broken off, and providers refuse a call with no result."""
     results: dict[str | None, ToolMessage] = {}
-    why = NOT_RUN if now.interrupts else UNKNOWN_OUTCOME
     messages = convert_to_messages(now.values.get("messages", []) if now.tasks else [])
     for message in reversed(messages):
         if isinstance(message, ToolMessage):

@@ -109,6 +109,18 @@ class OpenAIModel(ABC):
     async def complete(
         self, request: Request, on_text: Callable[[str], None] | None = None
     ) -> Reply:
+        try:
+            return await self._ask_for_schema(request, on_text)
+        except ModelError as error:
+            # Reasoning is sealed for one account, and a goal may have moved to another.
+            if not (error.status == 400 and "encrypted" in str(error).lower()):
+                raise
+        plain = [replace(message, echo=None) for message in request.messages]
+        return await self._ask_for_schema(replace(request, messages=plain), on_text)
+
+    async def _ask_for_schema(
+        self, request: Request, on_text: Callable[[str], None] | None
+    ) -> Reply:
         if request.schema and (self.name, self.address) not in _refuse_schemas:
             try:
                 return await self._ask(request, on_text)

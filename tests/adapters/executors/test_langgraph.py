@@ -3,6 +3,7 @@ from itertools import count
 from typing import Annotated, TypedDict
 
 import pytest
+from langchain.agents import create_agent
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
@@ -11,7 +12,7 @@ from langgraph.types import Command, interrupt
 
 from goalloop import InvalidInputError, ModelError
 from goalloop.adapters.executors.langgraph import LangGraphExecutor
-from goalloop.testing import ScriptedJudge
+from goalloop.testing import ScriptedJudge, tool_call
 from goalloop.testing.contracts.executor import ApprovalExecutorContract
 from tests.adapters.executors.frameworks import langchain_model, langgraph_agent
 from tests.adapters.executors.staging import OnTheServer
@@ -186,3 +187,26 @@ async def test_a_canned_reply_between_model_calls_is_free(server, new_agent):
     agent = await new_agent(None, ["continue", "done"], executor=executor_of(work))
     result = await pursue(agent, max_cost=5)
     assert (result.text, result.usage.total_tokens) == ("Canned.", 110)
+
+
+async def test_after_a_tool_has_raised_a_resume_tells_the_model_and_repeats_nothing(
+    server, new_agent
+):
+    calls = []
+
+    def pay() -> str:
+        """Pays."""
+        calls.append("pay")
+        raise OSError("The bank is closed")
+
+    server.script("m", tool_call("pay"), "I could not pay.")
+    graph = create_agent(langchain_model(server.url), [pay], checkpointer=InMemorySaver())
+    agent = await new_agent(None, executor=LangGraphExecutor(graph))
+    with pytest.raises(ModelError, match="bank is closed"):
+        await pursue(agent)
+    await agent.resume_objective(thread_id="t")
+    assert (await agent.run(thread_id="t")).text == "I could not pay."
+    assert calls == ["pay"]
+    sent = server.requests["m"][-1]["messages"]
+    assert [message["role"] for message in sent] == ["user", "assistant", "tool"]
+    assert "bank is closed" in sent[-1]["content"]

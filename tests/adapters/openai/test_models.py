@@ -189,6 +189,16 @@ async def test_encrypted_reasoning_and_phase_go_back_to_their_model_alone(new_ag
     assert "sealed" not in str(server.requests["second"])
 
 
+async def test_reasoning_that_the_provider_cannot_unseal_is_left_out(new_agent, server):
+    def other_account(body):
+        refusal = error(400, "The encrypted content for item rs_1 could not be verified.")
+        return refusal if "sealed" in str(body) else "Done."
+
+    reasoning = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "sealed"}
+    model = server.responses("agent", Raw({"output": [reasoning]}), other_account)
+    assert (await pursue(await new_agent(model, ["continue", "done"]))).text == "Done."
+
+
 @pytest.mark.parametrize(
     ("events", "kind"),
     [
