@@ -6,7 +6,6 @@ from typing import Any, Unpack
 
 from injector import Injector
 
-from .adapters.greps import keep_apart
 from .adapters.openai import model_named, resolve_name
 from .application.blueprint import Blueprint
 from .application.chunks import Chunk, RunResult
@@ -71,7 +70,6 @@ class Agent(Objectives, Service):
         )
         self._vet_names(model, goal and goal.judge)
         journal = self._connect(ports.store, clock or ports.clock)
-        keep_apart(self._blueprint.goal.checks, getattr(journal.store, "location", None))
         super().__init__(journal, id, goal.limits if goal else None)
         self._tracer = ports.tracer
         self._runs = Runs(self._blueprint, self.journal, self._tracer)

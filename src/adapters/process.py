@@ -7,6 +7,7 @@ import signal
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from secrets import token_hex
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from ..domain.errors import InvalidInputError
 from ..domain.inputs import valid_amount
 from ..domain.text import size
 from ..domain.verdict import Verdict
+from .greps import sparing_stores
 
 SECRETS = ("OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "GOALLOOP_TOKEN", "GOALLOOP_STORE")
 # Its input ends only when we do, however we end. Then it kills the process group `$0`.
@@ -64,7 +66,7 @@ async def run_command(
         lambda: _Child(limit),
         *argv,
         cwd=cwd,
-        env={**inherited, **(env or {}), mark: "1"},
+        env=sparing_stores({**inherited, **(env or {}), mark: "1"}, Path(cwd or ".")),
         stderr=subprocess.PIPE if errors_apart else subprocess.STDOUT,
         start_new_session=True,
     )

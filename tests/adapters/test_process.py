@@ -2,7 +2,7 @@ import asyncio
 import subprocess
 import sys
 import tracemalloc
-from contextlib import nullcontext
+from pathlib import Path
 
 import psutil
 import pytest
@@ -132,27 +132,30 @@ async def test_our_key_is_masked_where_a_command_finds_it_by_itself(new_agent, m
 
 
 @pytest.mark.parametrize(
-    ("command", "searches_the_store"),
+    "command",
     [
-        ("grep -rq healthz .", True),
-        ("! grep -rnE 'TODO|FIXME' 2>/dev/null", True),
-        ("true && /bin/grep --recursive --exclude-dir=.git -e x src ..", True),
-        ("test -n $(grep -l x *)", True),
-        ("grep -c x *.db", True),
-        ("grep -rqI healthz .", False),
-        ("grep -r --include '*.py' x .", False),
-        ("grep -r x src && ls .", False),
-        ("git grep -r x .", False),
-        ("ls -r . | grep x", False),
-        ("grep x *.py", False),
-        ("echo 'grep -r x .'", False),
+        "grep -rq healthz .",
+        'test -n "$(grep -Rl --exclude=*.md -- healthz "$PWD")"',
+        "find . -type f | xargs grep -q healthz",
+        "grep -sq healthz *",
+        "sh search.sh",
+        "grep -rq --include '*.py' healthz .",
     ],
 )
-async def test_a_check_that_would_search_the_store_is_refused(
-    new_agent, command, searches_the_store
-):
-    goal = {"checks": {"found": CommandCheck(["sh", "-c", command])}}
-    await new_agent(goal=goal, store=":memory:")
-    refusal = pytest.raises(InvalidInputError, match="`found` would search the store")
-    with refusal if searches_the_store else nullcontext():
-        await new_agent(goal=goal, store=None)
+@pytest.mark.parametrize("store", [None, "my [1] store"])
+async def test_a_check_finds_the_work_and_not_the_objective(new_agent, command, store):
+    Path("search.sh").write_text("grep -rq health[z] .")
+    Path("notes.md").write_text("healthz" if "--" in command else "")
+    checks = {"found": CommandCheck(["sh", "-c", command])}
+    agent = await new_agent(judge=ChecksJudge(), goal={"checks": checks}, store=store)
+    assert (await pursue(agent, "Add healthz", max_runs=1)).reason == "paused"
+    Path("app.py").write_text("healthz")
+    assert (await pursue(agent, "Add healthz", max_runs=1)).reason == "done"
+
+
+async def test_a_build_may_remember_the_grep_that_it_found(new_agent):
+    checks = {"configure": CommandCheck(["sh", "-c", "command -v grep >found"])}
+    await pursue(await new_agent(judge=ChecksJudge(), goal={"checks": checks}, store=None))
+    grep = Path("found").read_text().strip()
+    assert subprocess.run([grep, "-q", "grep", "found"]).returncode == 0
+    assert subprocess.run([grep, "-q", "^$", "found"]).returncode == 1

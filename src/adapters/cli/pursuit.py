@@ -8,7 +8,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import aclosing, contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from ...agent import Agent
 from ...application.chunks import RunResult
@@ -40,13 +39,8 @@ class Pursuit:
     as_json: bool = False
     resumable: bool = True
 
-    @property
-    def _store(self) -> object:
-        return getattr(self.agent.journal.store, "location", None)
-
     async def to_the_end(self) -> ExitCode:
-        if isinstance(self._store, Path):
-            hide_from_git(self._store)
+        hide_from_git(self.agent.journal.store)
         try:
             with _cancelled_by_signals(), showing_log(logging.WARNING):
                 code = _exit_code(await self._run_while_approved())
@@ -97,9 +91,9 @@ class Pursuit:
         if not self.as_json and code != ExitCode.INTERRUPTED:
             tell_state(view)
         if self.resumable and view.status != "done":
-            address = self.address
-            if self._store not in (None, open_store(address.store).location):
-                address = replace(address, agents_store=str(self._store))
+            address, in_use = self.address, getattr(self.agent.journal.store, "location", None)
+            if in_use not in (None, open_store(address.store).location):
+                address = replace(address, agents_store=str(in_use))
             (remark if self.as_json else say)(wording.advice(view, address))
 
 

@@ -17,6 +17,7 @@ from eventsourcing.sqlite import (
 )
 
 from ...domain.errors import StoreError
+from ..greps import hide_from_grep
 from .database import FORMAT, TABLES, Database, require_format
 
 T = TypeVar("T")
@@ -67,9 +68,16 @@ class Sqlite:
         except StoreError:
             self.close()
             raise
-        self._inode = _inode(path)
+        if path:
+            self._inode = _inode(path)
+            hide_from_grep(path)
 
     def attempt(self, job: Callable[[Database], T]) -> T:
+        if self._inode and self._inode != _inode(self._path):  # SQLite would go on with the old one
+            raise StoreError(
+                f"{self._name} was deleted or replaced while in use. Keep it where nothing "
+                "cleans up, outside the folders that an agent works in."
+            )
         try:
             return job(self)
         except (sqlite3.Error, PersistenceError) as error:
@@ -83,11 +91,6 @@ class Sqlite:
 
     @contextmanager
     def writing(self) -> Iterator["_Session"]:
-        if self._inode and self._inode != _inode(self._path):  # SQLite would write on, to nowhere
-            raise StoreError(
-                f"{self._name} was deleted or replaced while in use. Keep it where nothing "
-                "cleans up, outside the folders that an agent works in."
-            )
         with self._datastore.get_connection(commit=True) as connection:
             session = _Session(connection)
             session.sql("BEGIN IMMEDIATE")

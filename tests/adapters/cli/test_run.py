@@ -181,9 +181,8 @@ def test_a_failure_names_the_users_command(cli):
 
 def test_the_objectives_own_words_do_not_pass_a_check(cli):
     line = "run 'Add healthz' --exec 'echo Nothing' --max-runs 1 --check"
-    refused = cli(f"{line} 'grep -rq healthz .'")
-    assert (refused.code, "Add -I to grep" in refused.err) == (2, True)
-    assert cli(f"{line} 'grep -I -rq healthz .'").code == 3
+    assert cli(f"{line} 'grep -rq healthz .'").code == 3
+    assert cli(f"{line} '! grep -r healthz .' --max-runs 2").code == 0
 
 
 @pytest.mark.parametrize("store", ["goalloop.db", "my [1]/goals*.db"])

@@ -120,6 +120,8 @@ async def test_nothing_is_acknowledged_into_a_file_that_is_gone(path, replaced):
             path.write_bytes(content)
         with pytest.raises(StoreError, match="deleted or replaced"):
             await store.append(commit("new"))
+        with pytest.raises(StoreError, match="deleted or replaced"):
+            await store.reserve("agent", 0, 1, 1)
 
 
 async def test_an_unknown_home_folder_is_a_clear_error():

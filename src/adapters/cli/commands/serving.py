@@ -13,6 +13,7 @@ from ....bootstrap import ObjectiveService
 from ...extras import needs_extra
 from .. import flags
 from ..exits import vetting_flags
+from ..git import hide_from_git
 from ..loading import load_agent
 from ..terminal import remark, say, showing_log
 
@@ -30,6 +31,7 @@ async def worker(
     async with AsyncExitStack() as stack:
         for agent in agents:
             await stack.enter_async_context(agent)
+            hide_from_git(agent.journal.store)
         remark(f"Working for {', '.join(each.id for each in agents)}, {concurrency} goals at once.")
         with showing_log(logging.INFO):
             await running.run()
@@ -49,6 +51,7 @@ async def serve(
     _collect_seldom()
     token = os.environ.get("GOALLOOP_TOKEN") or None
     async with load_agent(agent, store) if agent else ObjectiveService(store) as target:
+        hide_from_git(target.journal.store)
         with showing_log(logging.INFO):
             await web.serve(target, port=port, token=token, announce=_announce)
 
