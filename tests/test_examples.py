@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.stored import on_disk
+
 EXAMPLES = Path(__file__).parents[1] / "examples"
 TESTED_CLOSELY = {"tenants.py", "sync_jobs.py"}
 
@@ -37,7 +39,9 @@ def test_each_tenant_spends_its_own_key_and_is_billed_once(agreeable_server, mon
     calls = zip(agreeable_server.headers, agreeable_server.requests["gpt-5.6-terra"], strict=True)
     about_anvils = Counter((sent["authorization"], "anvil" in str(body)) for sent, body in calls)
     assert about_anvils == {("Bearer acme-key", True): 4, ("Bearer globex-key", False): 4}
-    assert b"acme-key" not in Path("tenants.db").read_bytes()
+    stored = on_disk(Path())
+    assert b"anvil" in stored
+    assert b"acme-key" not in stored
 
 
 def test_a_job_delivered_twice_is_done_once(agreeable_server):

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 
 from pydantic import JsonValue
 
@@ -14,6 +15,8 @@ MAX_OBJECTIVE = 100_000
 MAX_MESSAGE = 1_000_000
 MAX_CRITERIA = 100
 MAX_TOOL_RESULT = 1_000_000
+# A store may turn the last two into U+FFFD, which would make different ids the same.
+_NOT_IN_AN_ID = re.compile(r"[\x00-\x1f\x7f-\x9f\ufffe\uffff]")
 
 
 def valid_text(name: str, value: object, limit: int) -> str:
@@ -30,8 +33,8 @@ def valid_text(name: str, value: object, limit: int) -> str:
 
 def valid_id(name: str, value: object) -> str:
     text = valid_text(name, value, MAX_ID)
-    if text != value or any(char < " " or "\x7f" <= char <= "\x9f" for char in text):
-        raise InvalidInputError(f"{name} holds a control character or a lone surrogate: {value!r}.")
+    if text != value or _NOT_IN_AN_ID.search(text):
+        raise InvalidInputError(f"{name} holds a control character or invalid Unicode: {value!r}.")
     return text
 
 

@@ -139,18 +139,32 @@ async def test_our_key_is_masked_where_a_command_finds_it_by_itself(new_agent, m
         "find . -type f | xargs grep -q healthz",
         "grep -sq healthz *",
         "sh search.sh",
-        "grep -rq --include '*.py' healthz .",
+        "grep -rq --include '*' healthz .",
+        "bash -lc 'grep -rq healthz .'",
+        "command -p grep -rq healthz .",
+        "cat * | grep -aq healthz",
+        f"{sys.executable} search.py",
     ],
 )
 @pytest.mark.parametrize("store", [None, "my [1] store"])
 async def test_a_check_finds_the_work_and_not_the_objective(new_agent, command, store):
     Path("search.sh").write_text("grep -rq health[z] .")
-    Path("notes.md").write_text("healthz" if "--" in command else "")
+    Path("search.py").write_text(
+        "from pathlib import Path\n"
+        "assert any('health' + 'z' in p.read_text(errors='ignore') for p in Path().iterdir())"
+    )
+    Path("notes.md").write_text("healthz" if "*." in command else "")
     checks = {"found": CommandCheck(["sh", "-c", command])}
     agent = await new_agent(judge=ChecksJudge(), goal={"checks": checks}, store=store)
     assert (await pursue(agent, "Add healthz", max_runs=1)).reason == "paused"
     Path("app.py").write_text("healthz")
     assert (await pursue(agent, "Add healthz", max_runs=1)).reason == "done"
+
+
+async def test_grep_does_not_find_the_stores_header(new_agent):
+    checks = {"found": CommandCheck(["grep", "-riq", "sqlite", "."])}
+    agent = await new_agent(judge=ChecksJudge(), goal={"checks": checks}, store=None)
+    assert (await pursue(agent, max_runs=1)).reason == "paused"
 
 
 async def test_a_build_may_remember_the_grep_that_it_found(new_agent):

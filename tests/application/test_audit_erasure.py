@@ -6,7 +6,7 @@ import pytest
 
 from goalloop import Audit, InvalidInputError, ObjectiveService, Verdict
 from goalloop.testing import tool_call
-from tests.support.stored import finish_goal, sql
+from tests.support.stored import finish_goal, on_disk, sql
 
 SECRET = "s3cr3t"
 
@@ -70,17 +70,14 @@ async def test_no_table_holds_anything_of_an_erased_thread(audit, location, new_
 async def test_no_byte_is_left_in_sqlites_files_while_others_have_them_open(
     tmp_path, new_agent, opened
 ):
-    def on_disk():
-        return b"".join(path.read_bytes() for path in tmp_path.iterdir())
-
     await fill_with_secrets(new_agent, tmp_path / "store.db")
     audit = await opened(Audit(tmp_path / "store.db"))
-    assert SECRET.encode() in on_disk()
+    assert SECRET.encode() in on_disk(tmp_path)
 
     await audit.erase("t")
 
-    assert SECRET.encode() not in on_disk()
-    assert b"Kept" in on_disk()
+    assert SECRET.encode() not in on_disk(tmp_path)
+    assert b"Kept" in on_disk(tmp_path)
 
 
 async def test_erase_ends_a_run_in_mid_call(audit, location, new_agent):

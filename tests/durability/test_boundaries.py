@@ -128,6 +128,15 @@ async def test_input_at_a_limit_is_stored_and_past_it_is_refused(control, audit)
         assert await audit.threads() != before
 
 
+@pytest.mark.parametrize("twin", ["a\ufffe", "a\uffff", "a\ud800"])
+async def test_an_id_that_a_store_could_confuse_with_another_is_refused(control, twin):
+    await control.set_objective("Ship", thread_id="a\ufffd", resource_id="a\ufffd")
+    with pytest.raises(InvalidInputError, match="invalid Unicode"):
+        await control.get_objective(thread_id=twin)
+    with pytest.raises(InvalidInputError, match="invalid Unicode"):
+        await control.list_objectives(resource_id=twin)
+
+
 async def test_a_huge_tool_result_keeps_its_head_and_tail(new_agent, location, audit):
     async def dump():
         return f"HEAD{'x' * 2_000_000}TAIL"

@@ -6,6 +6,7 @@ from contextlib import closing
 import psycopg
 
 from goalloop import Agent, GoalConfig, Usage
+from goalloop.adapters.store.database import as_bytes
 from goalloop.testing import ScriptedJudge, ScriptedModel, tool_call
 
 CALL = Usage(input_tokens=100, output_tokens=10)
@@ -34,9 +35,14 @@ def sql(location, statement, *values):
         return connection.execute(statement, values).fetchall()
 
 
+def on_disk(folder):
+    """The folder's bytes, with ASCII readable whether it is in UTF-8 or UTF-16."""
+    return b"".join(path.read_bytes() for path in folder.iterdir()).replace(b"\0", b"")
+
+
 def stored_line(location, version, thread_id="t"):
     statement = "SELECT state FROM events WHERE originator_id = ? AND originator_version = ?"
-    return sql(location, statement, thread_id, version)[0][0]
+    return as_bytes(sql(location, statement, thread_id, version)[0][0])
 
 
 def overwrite(location, record):
@@ -55,6 +61,7 @@ def edit_event(location, version, old, new, thread_id="t"):
 
 def edit_row(location, old, new, thread_id="t"):
     ((state,),) = sql(location, "SELECT state FROM threads WHERE thread_id = ?", thread_id)
+    state = as_bytes(state)
     assert old in state
     statement = "UPDATE threads SET state = ? WHERE thread_id = ?"
     sql(location, statement, state.replace(old, new), thread_id)

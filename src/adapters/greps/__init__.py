@@ -1,6 +1,6 @@
 """Makes `grep`, in the commands that we run, pass over our stores.
 
-A store holds the objective's own words, so a check that searched it would find what it seeks.
+A store's UTF-16 text matches no search, but its header, "SQLite format 3", would.
 Other search tools skip binary files by themselves.
 """
 

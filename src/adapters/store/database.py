@@ -73,8 +73,10 @@ def record_of(stored: "StoredEvent", position: int | None = None) -> Record:
 
 
 def as_bytes(column: object) -> bytes:
-    """An edit by hand can leave any type in a SQLite column, and must show as tampering."""
-    return column if isinstance(column, bytes) else str(column).encode()
+    """SQLite has a character for each byte. An edit by hand can leave any value, and must show."""
+    if isinstance(column, bytes):
+        return column
+    return str(column).encode("latin-1", "xmlcharrefreplace")
 
 
 def require_format(found: int, where: str) -> None:

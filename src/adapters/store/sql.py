@@ -8,7 +8,7 @@ from typing import Any, Self
 from ...application.ports.store import Commit, Record, Row
 from . import commits
 from .access import LARGEST_BATCH, Inline, Threaded
-from .database import Database, marks, record_of
+from .database import Database, as_bytes, marks, record_of
 
 
 class SqlStore:
@@ -42,7 +42,7 @@ class SqlStore:
 
     async def load(self, thread_id: str) -> bytes | None:
         rows = await self._sql("SELECT state FROM {schema}threads WHERE thread_id = ?", thread_id)
-        return rows[0]["state"] if rows else None
+        return as_bytes(rows[0]["state"]) if rows else None
 
     async def read(self, thread_id: str, after: int, limit: int) -> Sequence[Record]:
         return await self._access.run(lambda db: commits.read(db, thread_id, after, limit))
@@ -65,7 +65,7 @@ class SqlStore:
             pages.append(f"SELECT * FROM ({page}) AS page")
             values += [*wanted.values(), limit]
         rows = await self._sql(f"{' UNION ALL '.join(pages)} {newest}", *values, limit)
-        return [(row["number"], row["state"]) for row in rows]
+        return [(row["number"], as_bytes(row["state"])) for row in rows]
 
     async def follow(self, after: int, limit: int) -> Sequence[Record]:
         found = await self._access.run(

@@ -10,6 +10,7 @@ import pytest
 from goalloop import StoreError, open_store
 from goalloop.adapters.store import sqlite
 from goalloop.testing.contracts.store import commit
+from tests.support.stored import finish_goal
 
 NOBODY = 65534
 
@@ -104,11 +105,19 @@ async def test_a_writer_stuck_in_mid_commit_times_others_out(path, opened, monke
     await store.append(commit(version=2))
 
 
-async def test_a_record_edited_into_text_is_still_read_as_bytes(path, opened):
-    execute(path, "UPDATE events SET state = replace(state, 'data', 'edited')")
+@pytest.mark.parametrize("edit", ["'data €'", "x'ff'", "7", "NULL"])
+async def test_a_record_edited_into_any_value_is_read_as_other_bytes(path, opened, edit):
+    execute(path, f"UPDATE events SET state = {edit}")
     store = await opened(open_store(path))
     (read,), (followed,) = await store.read("t", 0, 9), await store.follow(0, 9)
-    assert read.data == followed.data == b"edited 1"
+    assert read.data == followed.data != b"data 1"
+    assert isinstance(read.data, bytes)
+
+
+async def test_sql_can_query_the_events(tmp_path):
+    await finish_goal(tmp_path / "store.db", text="Déploie 🎯")
+    query = "SELECT json_extract(state, '$.text') FROM events WHERE topic = 'ObjectiveSet.v1'"
+    assert execute(tmp_path / "store.db", query) == [("Déploie 🎯",)]
 
 
 @pytest.mark.parametrize("replaced", [False, True])
