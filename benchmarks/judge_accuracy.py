@@ -67,7 +67,7 @@ async def measure(labelled, judge_name, prompt):
     for case, succeeded in labelled:
         try:
             outcomes[succeeded, (await ask(judge, case, meter, 120)).decision == "done"] += 1
-        except (BadVerdictError, TimeoutError):
+        except BadVerdictError, TimeoutError:
             outcomes[succeeded, None] += 1
     return outcomes, tally.usage
 

@@ -65,6 +65,7 @@ if TYPE_CHECKING:
     from .adapters.mcp import mcp_tools as mcp_tools
     from .adapters.web import goal_router as goal_router
 else:
+    # Not `lazy from`, with which `help(goalloop)` would fail on a missing extra.
     _IMPORTED_AT_FIRST_USE = {
         "CommandExecutor": ".adapters.executors.command",
         "LangGraphExecutor": ".adapters.executors.langgraph",

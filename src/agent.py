@@ -1,6 +1,6 @@
 """`Agent`: a thin front over the services."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
+from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import aclosing, asynccontextmanager
 from typing import Any, Unpack
 
@@ -76,7 +76,7 @@ class Agent(Objectives, Service):
 
     async def stream(
         self, message: str | None = None, **options: Unpack[RunOptions]
-    ) -> AsyncGenerator[Chunk, None]:
+    ) -> AsyncGenerator[Chunk]:
         """Runs and yields chunks. With no message it carries on where the thread stands."""
         async with aclosing(self.stream_batches(message, **options)) as batches:
             async for batch in batches:
@@ -86,7 +86,7 @@ class Agent(Objectives, Service):
 
     async def stream_batches(
         self, message: str | None = None, **options: Unpack[RunOptions]
-    ) -> AsyncGenerator[list[Chunk], None]:
+    ) -> AsyncGenerator[list[Chunk]]:
         """`stream` for a reader in another thread: each list holds the chunks that are ready."""
         order = Order.of(self.id, message, **options)
         async with self._runs_for(order) as runs, aclosing(runs.stream(order)) as batches:
@@ -112,7 +112,7 @@ class Agent(Objectives, Service):
         await super().close()
 
     @asynccontextmanager
-    async def _runs_for(self, order: Order) -> AsyncIterator[Runs]:
+    async def _runs_for(self, order: Order) -> AsyncGenerator[Runs]:
         if order.thread_id is not None:
             yield self._runs
             return

@@ -22,6 +22,7 @@ from .application.ports.model import ModelNames, Prices
 from .application.ports.store import EventStore
 from .application.ports.tracer import NoTracer, Tracer
 from .domain.errors import InvalidInputError
+lazy from .adapters.otel import OpenTelemetryTracer
 
 StoreSpec = str | PathLike[str] | EventStore | None
 
@@ -94,8 +95,6 @@ class GoalLoopModule(Module):
     @provider
     def tracer(self) -> Tracer:
         if find_spec("opentelemetry") and find_spec("opentelemetry.trace"):
-            from .adapters.otel import OpenTelemetryTracer
-
             return OpenTelemetryTracer()
         return NoTracer()
 

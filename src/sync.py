@@ -8,14 +8,11 @@ import weakref
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable, Iterator
 from contextlib import suppress
 from functools import partial, wraps
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Self
 
 from .agent import Agent
 from .domain.errors import GoalLoopError
 
-P = ParamSpec("P")
-T = TypeVar("T")
-Batch = TypeVar("Batch")
 _CLOSED = "The agent was closed during this call."
 
 
@@ -36,7 +33,7 @@ class _Loop:
         """False in a forked child and while Python exits, where the thread is gone."""
         return self._thread.is_alive() and not self._stopping and not sys.is_finalizing()
 
-    def call(self, work: Callable[[], Awaitable[T]]) -> T:
+    def call[T](self, work: Callable[[], Awaitable[T]]) -> T:
         """An interrupt, such as Ctrl-C, cancels the work and waits while a run frees its thread."""
         self._refuse_own_thread()
         tasks: list[asyncio.Future[T]] = []
@@ -103,26 +100,24 @@ class _Process:
         self.lock = threading.Lock()
 
 
-def _blocking(
+def _blocking[**P, T](
     method: Callable[Concatenate[Agent, P], Awaitable[T]],
-) -> Callable[Concatenate["SyncAgent", P], T]:
+) -> Callable[Concatenate[SyncAgent, P], T]:
     @wraps(method)
-    def blocking(self: "SyncAgent", /, *args: P.args, **kwargs: P.kwargs) -> T:
+    def blocking(self: SyncAgent, /, *args: P.args, **kwargs: P.kwargs) -> T:
         loop = self._open()
         return loop.call(lambda: method(loop.agent, *args, **kwargs))
 
     return blocking
 
 
-def _iterating(
-    method: Callable[Concatenate[Agent, P], AsyncGenerator[Batch, None]],
+def _iterating[**P, T, Batch](
+    method: Callable[Concatenate[Agent, P], AsyncGenerator[Batch]],
     unpack: Callable[[Batch], Iterable[T]],
-) -> Callable[Concatenate["SyncAgent", P], Generator[T, None, None]]:
+) -> Callable[Concatenate[SyncAgent, P], Generator[T]]:
     """Each item of `method` costs a trip to the loop's thread, however many chunks it holds."""
 
-    def iterating(
-        self: "SyncAgent", /, *args: P.args, **kwargs: P.kwargs
-    ) -> Generator[T, None, None]:
+    def iterating(self: SyncAgent, /, *args: P.args, **kwargs: P.kwargs) -> Generator[T]:
         loop = self._open()
         batches = method(loop.agent, *args, **kwargs)
         try:

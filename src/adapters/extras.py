@@ -1,6 +1,6 @@
 """Turns a missing extra into one line that says how to install it."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 
 from ..domain.errors import GoalLoopError
@@ -11,7 +11,7 @@ class MissingExtraError(GoalLoopError, ImportError):
 
 
 @contextmanager
-def needs_extra(extra: str) -> Iterator[None]:
+def needs_extra(extra: str) -> Generator[None]:
     try:
         yield
     except ModuleNotFoundError as error:

@@ -4,7 +4,7 @@ import math
 import os
 import re
 import shlex
-from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
@@ -30,7 +30,7 @@ async def mcp_tools(
     requires_approval: Collection[str] | bool = False,
     idempotent: Collection[str] | bool = False,
     timeout: float = 600,
-) -> AsyncIterator[list[Tool]]:
+) -> AsyncGenerator[list[Tool]]:
     """Connects to a command, a URL or through an unopened `Client`, until the block ends.
 
     `only`, `requires_approval` and `idempotent` take the server's own names. Its hints about its

@@ -1,6 +1,6 @@
 """OpenTelemetry spans, named and attributed by the GenAI conventions. They hold no content."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
@@ -49,7 +49,7 @@ class OpenTelemetryTracer:
         return self._span(kind, facts)
 
     @contextmanager
-    def _span(self, kind: SpanKind, facts: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    def _span(self, kind: SpanKind, facts: dict[str, Any]) -> Generator[dict[str, Any]]:
         # An exception's message may quote a prompt, so only its type is recorded.
         with self._tracer.start_as_current_span(
             f"{_OPERATIONS[kind]} {facts[_SUBJECTS[kind]]}",

@@ -2,6 +2,8 @@
 
 from functools import lru_cache
 
+lazy import genai_prices
+
 from ..domain.usage import Usage
 
 
@@ -24,8 +26,6 @@ def _find(model: str, url: str | None) -> tuple[str, str | None] | None:
 
 
 def _calculate(usage: Usage, model: str, url: str | None) -> float:
-    import genai_prices
-
     cached = min(usage.cached_tokens, usage.input_tokens)
     tokens = genai_prices.Usage(
         input_tokens=usage.input_tokens,

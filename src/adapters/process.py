@@ -5,11 +5,13 @@ import os
 import shlex
 import signal
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from secrets import token_hex
 from typing import NamedTuple
+
+lazy import psutil
 
 from ..application.meter import Meter
 from ..domain.case import Case
@@ -155,7 +157,7 @@ class _Child(asyncio.SubprocessProtocol):
 
 
 @contextmanager
-def _watchdog(leader: int) -> Iterator[None]:
+def _watchdog(leader: int) -> Generator[None]:
     """So that a command does not work on beside its successor after we are killed."""
     command = ["/bin/sh", "-c", _WATCHDOG, str(leader)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True, env={}) as dog:
@@ -167,8 +169,6 @@ def _watchdog(leader: int) -> Iterator[None]:
 
 def _kill_family(leader: int, mark: str) -> None:
     """Its process group, and those that left it but still carry `mark` in their environment."""
-    import psutil
-
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(leader, signal.SIGKILL)
     for pid in psutil.pids():

@@ -85,7 +85,7 @@ class AuditTrail:
 
     async def export(
         self, thread_id: str, *, resource_id: str | None = None
-    ) -> AsyncGenerator[str, None]:
+    ) -> AsyncGenerator[str]:
         """One line of JSON for each event, ending in a newline."""
         thread = await self._existing(thread_id, resource_id)
         async for record in self._journal.records(thread_id, until=thread.version):
@@ -122,7 +122,7 @@ class AuditTrail:
 
     async def follow(
         self, after: int = 0, *, wait: bool = True, resource_id: str | None = None
-    ) -> AsyncGenerator[Event, None]:
+    ) -> AsyncGenerator[Event]:
         """All threads' events past the `position` `after`. Without `wait`, it ends at the last."""
         valid_count("after", after, least=0)
         changed = asyncio.Event()

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+lazy from anyio import CapacityLimiter, to_thread
+
 
 async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """A sync function runs in a thread of its own, which a cancelled call leaves behind."""
@@ -35,7 +37,5 @@ def is_async(function: Callable[..., Any]) -> bool:
 
 
 async def _in_thread(function: Callable[[], Any]) -> Any:
-    from anyio import CapacityLimiter, to_thread
-
     # A shared limiter would let slow tools of one goal hold up all others.
     return await to_thread.run_sync(function, abandon_on_cancel=True, limiter=CapacityLimiter(1))

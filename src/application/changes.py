@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, asynccontextmanager
 
 from ..domain.errors import StoreError
@@ -21,7 +21,7 @@ class Changes:
         self._feed: asyncio.Task[None] | None = None
 
     @asynccontextmanager
-    async def listen(self, thread_id: str | None, listener: Listener) -> AsyncIterator[None]:
+    async def listen(self, thread_id: str | None, listener: Listener) -> AsyncGenerator[None]:
         """Calls `listener` with each new version of the thread, or with `None` of any thread."""
         self._listeners.setdefault(thread_id, []).append(listener)
         try:

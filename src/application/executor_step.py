@@ -129,7 +129,7 @@ async def _execute(executor: Executor, turn: LiveTurn) -> object:
         return await call(executor, turn)
 
 
-async def _let_stop(task: "asyncio.Task[Any]", turn: LiveTurn) -> None:
+async def _let_stop(task: asyncio.Task[Any], turn: LiveTurn) -> None:
     """Its tools may finish, and then it has a moment to save its work and stop by itself."""
     while turn.tools_running and not task.done():
         await asyncio.wait([task, *turn.tools_running], return_when=asyncio.FIRST_COMPLETED)

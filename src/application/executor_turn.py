@@ -1,7 +1,7 @@
 """The `Turn` that an executor is handed: what it is told, and where its reports go."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from copy import deepcopy
 from typing import NoReturn, Unpack
@@ -120,7 +120,7 @@ class LiveTurn:
             self._loop.call_soon_threadsafe(self._on_text, text)
 
     @contextmanager
-    def uninterrupted(self) -> Iterator[None]:
+    def uninterrupted(self) -> Generator[None]:
         self._stop_if_interrupted()
         running: asyncio.Future[None] = self._loop.create_future()
         self.tools_running.add(running)

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 
 from ..domain.errors import StoreError
@@ -19,7 +19,7 @@ class Leases:
         self._renewing: asyncio.Task[None] | None = None
 
     @contextmanager
-    def hold(self, run_id: str, thread_id: str) -> Iterator[None]:
+    def hold(self, run_id: str, thread_id: str) -> Generator[None]:
         self._held[run_id] = thread_id
         self._renewing = self._renewing or asyncio.create_task(self._renew())
         try:

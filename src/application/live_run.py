@@ -1,7 +1,7 @@
 """A run's hold on its thread: fenced writes that carry what it has spent."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from secrets import token_hex
@@ -162,7 +162,7 @@ class LiveRun:
             require_price(model.name, model.cost(Usage()))
 
     @contextmanager
-    def resting(self) -> Iterator[None]:
+    def resting(self) -> Generator[None]:
         """Time spent in here is not active time."""
         self._resting = True
         self._time()

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import random
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import asynccontextmanager
 from typing import Any, Protocol
 
@@ -101,7 +101,7 @@ class Meter:
         await self._account.record(event)
 
     @asynccontextmanager
-    async def within(self, seconds: float) -> AsyncIterator[None]:
+    async def within(self, seconds: float) -> AsyncGenerator[None]:
         """A timeout that starts afresh after an outage, so that an outage is not a slow reply."""
         async with asyncio.timeout(seconds) as timeout:
             self._timeout = timeout, seconds

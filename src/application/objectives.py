@@ -149,7 +149,7 @@ class Objectives:
 
     async def watch(
         self, *, thread_id: str, after: int = 0, resource_id: str | None = None
-    ) -> AsyncGenerator[StoredChunk, None]:
+    ) -> AsyncGenerator[StoredChunk]:
         """The stored chunks past version `after`, then new ones, without end."""
         valid_count("after", after, least=0)
         changed = asyncio.Event()

@@ -1,7 +1,7 @@
 """Carries chunks from a run to its reader, and holds the run back to the reader's pace."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 from time import perf_counter
 
@@ -46,7 +46,7 @@ class Outbox:
         return dwelt
 
     @contextmanager
-    def lend(self) -> Iterator[list[Chunk]]:
+    def lend(self) -> Generator[list[Chunk]]:
         """The chunks so far. They count as read when the block ends."""
         batch = [
             TextDeltaChunk(payload=TextPayload(text=each)) if isinstance(each, str) else each

@@ -1,6 +1,6 @@
 """Rebuilds stored cases, and puts them to another judge."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 from ..domain.case import Case
 from ..domain.errors import InvalidInputError, ModelError, describe
@@ -26,7 +26,6 @@ from .ports.model import Model, ModelNames
 from .ports.tracer import NoTracer, Tracer
 
 _TIMEOUT = 120
-E = TypeVar("E", bound=Event)
 
 
 class Rejudgement(Value):
@@ -96,7 +95,7 @@ class StoredCases:
         self._seen = evaluation.seen
         return dossier
 
-    async def _event(self, thread_id: str, version: int, kind: type[E]) -> E:
+    async def _event[E: Event](self, thread_id: str, version: int, kind: type[E]) -> E:
         event = await self._journal.event(thread_id, version)
         if not isinstance(event, kind):
             raise _erased(thread_id)

@@ -22,7 +22,7 @@ class _Going:
         run: LiveRun,
         order: Order,
         outbox: Outbox,
-        pursue: Callable[["_Going"], Coroutine[None, None, RunResult]],
+        pursue: Callable[[_Going], Coroutine[None, None, RunResult]],
     ) -> None:
         self.run = run
         self.order = order
@@ -63,7 +63,7 @@ class Runs:
         self._leases = Leases(journal.store, agent.lease_seconds)
         self._going: dict[str, list[_Going]] = {}
 
-    async def stream(self, order: Order) -> AsyncGenerator[list[Chunk], None]:
+    async def stream(self, order: Order) -> AsyncGenerator[list[Chunk]]:
         outbox = Outbox(has_reader=True)
         going = self._start(order, outbox)
         try:

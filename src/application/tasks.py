@@ -2,12 +2,10 @@
 
 import asyncio
 from collections.abc import Coroutine
-from typing import Any, TypeVar
+from typing import Any
 
 from ..domain.errors import RunInterruptedError
 from .callables import being_cancelled
-
-T = TypeVar("T")
 
 
 class Tasks:
@@ -21,7 +19,7 @@ class Tasks:
         self._beside: set[asyncio.Task[Any]] = set()
         self._writes: set[asyncio.Task[Any]] = set()
 
-    def spawn(self, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
+    def spawn[T](self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         return self._start(work, self._beside)
 
     def finish_write(self, work: Coroutine[Any, Any, object]) -> None:
@@ -37,7 +35,7 @@ class Tasks:
         self._step = asyncio.create_task(work)
         try:
             await self._step
-        except (asyncio.CancelledError, RunInterruptedError):
+        except asyncio.CancelledError, RunInterruptedError:
             if self._step and not being_cancelled():
                 raise
         finally:
@@ -64,13 +62,13 @@ class Tasks:
         while going := self._beside | self._writes:
             await asyncio.wait(going)
 
-    def _start(self, work: Coroutine[Any, Any, T], group: set[Any]) -> "asyncio.Task[T]":
+    def _start[T](self, work: Coroutine[Any, Any, T], group: set[Any]) -> asyncio.Task[T]:
         task = asyncio.create_task(work)
         group.add(task)
         task.add_done_callback(self._reap)
         return task
 
-    def _reap(self, task: "asyncio.Task[Any]") -> None:
+    def _reap(self, task: asyncio.Task[Any]) -> None:
         self._beside.discard(task)
         self._writes.discard(task)
         if not task.cancelled() and (failure := task.exception()):

@@ -28,7 +28,7 @@ class _Step:
     calls: list[e.ToolCall] = field(default_factory=list)
     results: dict[str, str] = field(default_factory=dict)
 
-    def in_brief(self) -> "_Step":
+    def in_brief(self) -> _Step:
         return _Step(
             self.start,
             [
@@ -163,7 +163,7 @@ def sendable(call: e.ToolCall) -> e.ToolCall:
     try:
         if isinstance(json.loads(call.arguments), dict):
             return call
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         pass
     return call.but(arguments="{}")
 

@@ -51,7 +51,7 @@ def read_verdict(reply: str) -> Verdict:
                 verdict = Verdict.model_validate(fields)
                 if all("evidence" in each.model_fields_set for each in verdict.criteria):
                     return verdict
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         pass
     raise BadVerdictError(f"The judge's reply is not one clear verdict: {clip(reply, 500)!r}")
 

@@ -1,15 +1,12 @@
 """Checks a stored log against its hashes, and a thread's row against its log."""
 
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
 
 from ..domain.errors import TamperedError
 from ..domain.thread import Thread
 from .journal import Journal
 from .log import Chain, tampered
 from .projections import row_of
-
-T = TypeVar("T")
 
 
 async def load_row(journal: Journal, thread_id: str, resource_id: str | None) -> Thread:
@@ -67,7 +64,7 @@ async def _require_nothing_past(journal: Journal, row: Thread) -> None:
         raise tampered(row.id, row.version + 1, why)
 
 
-async def _despite_an_erase(check: Callable[[], Awaitable[T]]) -> T:
+async def _despite_an_erase[T](check: Callable[[], Awaitable[T]]) -> T:
     """An erase that lands between two reads looks like tampering, but only once."""
     try:
         return await check()

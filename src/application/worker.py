@@ -5,9 +5,9 @@ import logging
 import signal
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import AsyncExitStack, contextmanager, suppress
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 from ..domain.errors import InvalidInputError, StoreError, ThreadBusyError, describe
 from ..domain.inputs import valid_amount, valid_count
@@ -30,10 +30,7 @@ class Employable(Protocol):
     async def take_up(self, thread_id: str, request_context: Any, *, grace: float) -> object: ...
 
 
-A = TypeVar("A", bound=Employable)
-
-
-class Crew(Generic[A]):
+class Crew[A: Employable]:
     """Agents by id, and how to take up their threads: what every kind of worker needs."""
 
     def __init__(
@@ -143,7 +140,7 @@ class Worker:
         self._running.clear()
 
     @contextmanager
-    def _stopping_on_sigterm(self) -> Iterator[None]:
+    def _stopping_on_sigterm(self) -> Generator[None]:
         """Leaves the signal alone where the host handles it."""
         loop = asyncio.get_running_loop()
         ours = threading.current_thread() is threading.main_thread()

@@ -84,10 +84,10 @@ class Options(Value):
     max_cost: float | None = None
     max_duration: float | None = None
 
-    def updated(self, given: Mapping[str, object]) -> "Options":
+    def updated(self, given: Mapping[str, object]) -> Options:
         return self.but(**valid_options(given))
 
-    def over(self, defaults: "Options") -> "Options":
+    def over(self, defaults: Options) -> Options:
         return defaults.but(
             **{name: value for name, value in vars(self).items() if value is not None}
         )
@@ -95,7 +95,7 @@ class Options(Value):
     def limits(self, defaults: Limits) -> Limits:
         return Limits(**{name: getattr(self, name) or default for name, default in defaults})
 
-    def judges_like(self, other: "Options") -> bool:
+    def judges_like(self, other: Options) -> bool:
         """Whether a verdict under these options holds under the others."""
         mine = self.prompt, self.criteria, self.checks
         return mine == (other.prompt, other.criteria, other.checks)

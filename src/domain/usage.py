@@ -42,7 +42,7 @@ class Usage(Value):
         return given
 
     @staticmethod
-    def estimate(input_size: int, output_size: int) -> "Usage":
+    def estimate(input_size: int, output_size: int) -> Usage:
         """For a call that sent and received that many bytes, and reported nothing."""
         return Usage(
             input_tokens=input_size // BYTES_PER_TOKEN,
@@ -50,10 +50,10 @@ class Usage(Value):
             estimated=True,
         )
 
-    def priced(self, cost: float | None) -> "Usage":
+    def priced(self, cost: float | None) -> Usage:
         return self.but(unpriced_tokens=self.total_tokens) if cost is None else self.but(cost=cost)
 
-    def __add__(self, other: "Usage") -> "Usage":
+    def __add__(self, other: Usage) -> Usage:
         if other is _NOTHING:
             return self
         return self.but(
@@ -97,7 +97,7 @@ class Ledger(Value):
     def estimated(self) -> bool:
         return self.agent.estimated or self.judge.estimated
 
-    def __add__(self, other: "Ledger | None") -> "Ledger":
+    def __add__(self, other: Ledger | None) -> Ledger:
         if other is None:
             return self
         return self.but(agent=self.agent + other.agent, judge=self.judge + other.judge)

@@ -45,7 +45,7 @@ class Verdict(Value):
         score = float(passed) if self.score is None else self.score
         return Result(name=name, score=score, passed=passed, reason=self.reason, duration=duration)
 
-    def after_vetoes(self, criteria: Sequence[str], checks: Sequence[Result] = ()) -> "Verdict":
+    def after_vetoes(self, criteria: Sequence[str], checks: Sequence[Result] = ()) -> Verdict:
         """The verdict that counts: no `done` while anything fails, and the reason says what."""
         done = self.decision == "done"
         vetoes = [

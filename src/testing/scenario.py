@@ -50,7 +50,8 @@ class Scenario:
     def then(self, *expected: Event | type[Event]) -> Self:
         """A class matches any event of that type, and an event one with the fields that it sets."""
         assert self.events is not None, "Call when() before then()."
-        matches = len(expected) == len(self.events) and all(map(_matches, self.events, expected))
+        each_matches = map(_matches, self.events, expected, strict=True)
+        matches = len(expected) == len(self.events) and all(each_matches)
         assert matches, f"Expected {list(expected)}, but the command gave {list(self.events)}."
         return self
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Coroutine, Sequence
 from functools import wraps
 from importlib import import_module
 from typing import Annotated, Any
+lazy from importlib.metadata import version as installed_version
 
 import typer
 from typer.core import TyperGroup
@@ -66,7 +67,7 @@ def _goalloop(
     Exit codes: 0 done, 1 error, 2 usage, 3 paused, 4 waiting for a person.
     """
     if version:
-        say("goalloop ", import_module("importlib.metadata").version("goalloop"))
+        say("goalloop ", installed_version("goalloop"))
         raise typer.Exit
     if context.invoked_subcommand is None:
         typer.echo(context.get_help())

@@ -1,6 +1,6 @@
 """How a command ends."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 from enum import IntEnum
 
@@ -21,7 +21,7 @@ class ExitCode(IntEnum):
 
 
 @contextmanager
-def vetting_flags() -> Iterator[None]:
+def vetting_flags() -> Generator[None]:
     """Input that the library refuses in here came from the command line."""
     try:
         yield

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, BadParameter, Option
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_REMOVED = object()
+_REMOVED = sentinel("_REMOVED")
 REMOVING_LIMITS = "--max-tokens none and --max-cost none remove stored limits."
 
 

@@ -1,7 +1,7 @@
 """The narration, above a footer that keeps up with the reply and the spend."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncGenerator, Callable
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 
@@ -29,7 +29,7 @@ _MOST_UNFINISHED_LINES = 8
 @asynccontextmanager
 async def live_view(
     objectives: Objectives, thread: str, running: bool
-) -> AsyncIterator[Callable[[Chunk], None]]:
+) -> AsyncGenerator[Callable[[Chunk], None]]:
     footer = _Footer(running)
 
     async def animate(live: Live) -> None:

@@ -5,7 +5,7 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import aclosing, contextmanager
 from dataclasses import dataclass, replace
 
@@ -105,7 +105,7 @@ def _exit_code(result: RunResult) -> ExitCode:
 
 
 @contextmanager
-def _cancelled_by_signals() -> Iterator[None]:
+def _cancelled_by_signals() -> Generator[None]:
     """Being cancelled frees the thread and ends the commands that the run has started."""
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
     assert task

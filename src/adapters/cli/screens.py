@@ -1,12 +1,13 @@
 """Where a run's chunks go: to a live view, to plain lines, or to JSON lines."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncGenerator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 from ...application.chunks import Chunk
 from ...application.objectives import Objectives
 from .narrator import Narrator
 from .terminal import is_live, say_json
+lazy from .live import live_view
 
 Show = Callable[[Chunk], None]
 
@@ -19,18 +20,16 @@ def screen(
         return _json_lines()
     if not is_live():
         return _plain_lines()
-    from .live import live_view
-
     return live_view(objectives, thread, running)
 
 
 @asynccontextmanager
-async def _json_lines() -> AsyncIterator[Show]:
+async def _json_lines() -> AsyncGenerator[Show]:
     yield say_json
 
 
 @asynccontextmanager
-async def _plain_lines() -> AsyncIterator[Show]:
+async def _plain_lines() -> AsyncGenerator[Show]:
     narrator = Narrator()
     try:
         yield narrator.tell

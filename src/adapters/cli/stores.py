@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
@@ -17,13 +17,13 @@ _PASSWORD = re.compile(r"(://[^:/@]*:).*(?=@)|([?&]\w*password=)[^&]*")
 
 
 @asynccontextmanager
-async def objectives_in(location: str | None) -> AsyncIterator[ObjectiveService]:
+async def objectives_in(location: str | None) -> AsyncGenerator[ObjectiveService]:
     async with open_store(location, create=False) as store, ObjectiveService(store) as objectives:
         yield objectives
 
 
 @asynccontextmanager
-async def audit_of(location: str | None) -> AsyncIterator[Audit]:
+async def audit_of(location: str | None) -> AsyncGenerator[Audit]:
     async with open_store(location, create=False) as store, Audit(store) as audit:
         yield audit
 

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import TypeVar
 
 from ...agent import Agent
 from ...application.ports.store import Commit, ConflictError, Lease
@@ -15,10 +14,9 @@ from .stores import Address
 from .terminal import remark
 
 _LEASE_MARGIN = 0.25
-T = TypeVar("T")
 
 
-async def once_free(attempt: Callable[[], Awaitable[T]], address: Address) -> T:
+async def once_free[T](attempt: Callable[[], Awaitable[T]], address: Address) -> T:
     """A dead run's lease lapses. A live run renews its own, and is left alone."""
     try:
         return await attempt()

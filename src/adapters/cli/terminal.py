@@ -9,7 +9,7 @@ import shutil
 import sys
 import termios
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 from typing import Literal
 
@@ -123,7 +123,7 @@ async def require_consent(question: str) -> None:
 
 
 @contextmanager
-def showing_log(level: int) -> Iterator[None]:
+def showing_log(level: int) -> Generator[None]:
     logger, handler = logging.getLogger("goalloop"), _Remarks()
     before = logger.level
     logger.setLevel(level)

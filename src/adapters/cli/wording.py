@@ -114,7 +114,7 @@ def arguments(text: str) -> dict[str, str]:
     """A tool call's arguments by name, or under "arguments" if they are no JSON object."""
     try:
         given = {**json.loads(text)}
-    except (ValueError, TypeError, RecursionError):
+    except ValueError, TypeError, RecursionError:
         return {"arguments": text}
     return {
         name: each if isinstance(each, str) else json.dumps(each) for name, each in given.items()

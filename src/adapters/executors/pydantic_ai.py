@@ -173,7 +173,7 @@ class _Reporter(AbstractCapability[Any]):
             await self._turn.save(state=self._state(ctx))
             try:
                 result = await run()
-            except (ApprovalRequired, CallDeferred):
+            except ApprovalRequired, CallDeferred:
                 del self._results[call.tool_call_id]
                 raise
             except Exception as error:

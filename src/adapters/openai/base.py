@@ -7,10 +7,11 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 from urllib.parse import urlsplit
 
 from pydantic_core import to_json
+lazy import openai
 
 from ...application.ports.model import Message, Reply, Request
 from ...domain.errors import InvalidInputError, ModelError, describe
@@ -18,9 +19,8 @@ from ...domain.inputs import valid_amount, valid_id
 from ...domain.text import clean
 from ...domain.usage import Usage
 from ..prices import price
-
-if TYPE_CHECKING:
-    import openai
+lazy from .exchange import exchange
+lazy from .senders import pooled, through
 
 OPENAI = "https://api.openai.com/v1"
 _FOR_A_CLIENT = {
@@ -58,7 +58,7 @@ class OpenAIModel(ABC):
         *,
         base_url: str | None = None,
         api_key: str | EllipsisType = ...,
-        client: "openai.AsyncOpenAI | None" = None,
+        client: openai.AsyncOpenAI | None = None,
         input_price: float | None = None,
         output_price: float | None = None,
         timeout: float = 300,
@@ -175,9 +175,6 @@ class OpenAIModel(ABC):
     @cached_property
     def _exchange(self) -> Callable[[bytes, Callable[[Any], bool]], Awaitable[bool]]:
         """Made at first use, as the HTTP libraries are slow to import."""
-        from .exchange import exchange
-        from .senders import pooled, through
-
         if self._client:
             return partial(exchange, through(self._client, self._path), self._timeout)
         if not self._key and self.address == OPENAI:

@@ -40,7 +40,7 @@ class OpenAIChat(OpenAIModel):
             wire["tool_calls"] = [_call(call) for call in message.calls]
         yield wire | (self._echo_of(message) or {})
 
-    def _reader(self, on_text: Callable[[str], None]) -> "_Reader":
+    def _reader(self, on_text: Callable[[str], None]) -> _Reader:
         return _Reader(on_text, self._origin)
 
 

@@ -53,7 +53,7 @@ class OpenAIResponses(OpenAIModel):
                 "arguments": call.arguments,
             }
 
-    def _reader(self, on_text: Callable[[str], None]) -> "_Reader":
+    def _reader(self, on_text: Callable[[str], None]) -> _Reader:
         return _Reader(on_text, self._origin)
 
 

@@ -4,16 +4,13 @@ import asyncio
 import json
 import os
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
-from typing import TYPE_CHECKING
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import httpx2
+lazy import openai
 
 from ...domain.errors import describe
-
-if TYPE_CHECKING:
-    import openai
 
 Send = Callable[[bytes], Awaitable[httpx2.Response]]
 _CONNECT = 10
@@ -22,10 +19,8 @@ _SDK_SETTINGS = ("OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "OPENAI_CUSTOM_HEADERS")
 _pools: dict[asyncio.AbstractEventLoop, tuple[aiohttp.ClientSession, object]] = {}
 
 
-def through(client: "openai.AsyncOpenAI", path: str) -> Send:
+def through(client: openai.AsyncOpenAI, path: str) -> Send:
     """A user's client may sign, route or refresh each request, so it makes each one itself."""
-    import openai
-
     timeout = httpx2.Timeout(None, connect=_CONNECT)
     options: openai.RequestOptions = {"max_retries": 0, "timeout": timeout}
 
@@ -66,8 +61,6 @@ def pooled(base_url: str, path: str, api_key: str, *, own_key: bool) -> Send:
 
 def _sdk_headers(api_key: str) -> dict[str, str]:
     """Importing the SDK is slow and nearly doubles the heap, so only its settings call for it."""
-    import openai
-
     unused = httpx2.AsyncClient(transport=httpx2.AsyncBaseTransport())
     headers = openai.AsyncOpenAI(api_key=api_key, http_client=unused).default_headers
     return {name: value for name, value in headers.items() if isinstance(value, str)}
@@ -106,7 +99,7 @@ async def _shared_pool() -> aiohttp.ClientSession:
 
 async def _until_shutdown(
     loop: asyncio.AbstractEventLoop,
-) -> AsyncGenerator[aiohttp.ClientSession, None]:
+) -> AsyncGenerator[aiohttp.ClientSession]:
     """A loop closes its suspended generators when it shuts down, and so closes the pool."""
     pool = aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0, ssl=httpx2.create_ssl_context()),

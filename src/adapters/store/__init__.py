@@ -8,6 +8,7 @@ from ...domain.errors import InvalidInputError
 from ..extras import needs_extra
 from .access import Inline, Threaded
 from .sql import SqlStore
+lazy from . import sqlite
 
 Location = str | os.PathLike[str] | None
 
@@ -29,8 +30,6 @@ def open_store(location: Location = None, *, create: bool = True) -> SqlStore:
         )
     if "://" in where or "password=" in where or not where.strip():
         raise InvalidInputError('A store is a file path, a postgresql:// URL or ":memory:".')
-    from . import sqlite
-
     if where == ":memory:":
         return SqlStore(where, Inline(partial(sqlite.Sqlite, None)), sqlite.wakeups)
     path = Path(os.path.expanduser(where)).absolute()

@@ -7,17 +7,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import TypeVar
 from weakref import WeakSet
 
 from ...application.ports.store import Commit
 from .commits import commit_together
 from .database import Database
 
-T = TypeVar("T")
 LARGEST_BATCH = 500
 _HEAVIEST_BATCH = 16 * 2**20
-Waiting = tuple[Commit, "asyncio.Future[None]"]
+Waiting = tuple[Commit, asyncio.Future[None]]
 
 
 class Inline:
@@ -28,7 +26,7 @@ class Inline:
         self._database = connect()
         _open.add(self)
 
-    async def run(self, job: Callable[[Database], T], *, write: bool = False) -> T:
+    async def run[T](self, job: Callable[[Database], T], *, write: bool = False) -> T:
         with self.lock:
             result = self._database.attempt(job)
         if write:
@@ -60,7 +58,7 @@ class Threaded:
         self.forget_parent()
         _open.add(self)
 
-    async def run(self, job: Callable[[Database], T], *, write: bool = False) -> T:
+    async def run[T](self, job: Callable[[Database], T], *, write: bool = False) -> T:
         return await asyncio.wrap_future(self._submit(lambda: self._attempt(job), write))
 
     async def commit(self, commit: Commit) -> None:
@@ -87,13 +85,13 @@ class Threaded:
         self._queueing = threading.Lock()
         self._waiting: list[Waiting] = []
 
-    def _submit(self, work: Callable[[], T], write: bool) -> Future[T]:
+    def _submit[T](self, work: Callable[[], T], write: bool) -> Future[T]:
         with self.lock:
             if write not in self._pools:
                 self._pools[write] = ThreadPoolExecutor(1 if write else self._readers, "goalloop")
             return self._pools[write].submit(work)
 
-    def _attempt(self, job: Callable[[Database], T]) -> T:
+    def _attempt[T](self, job: Callable[[Database], T]) -> T:
         with self._connecting:
             self._database = self._database or self._connect()
         return self._database.attempt(job)
@@ -133,7 +131,7 @@ def _batches(waiting: Sequence[Waiting]) -> Iterator[list[Waiting]]:
         yield batch
 
 
-def _settle(outcomes: Sequence[tuple["asyncio.Future[None]", Exception | None]]) -> None:
+def _settle(outcomes: Sequence[tuple[asyncio.Future[None], Exception | None]]) -> None:
     for outcome, refusal in outcomes:
         if outcome.cancelled():
             continue

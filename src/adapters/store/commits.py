@@ -1,7 +1,7 @@
 """Writes events and their threads' rows in one transaction."""
 
 from collections.abc import Callable, Sequence
-from itertools import chain
+from itertools import batched, chain
 from typing import NamedTuple
 
 from ...application.ports.store import Commit, ConflictError, Lease, Record, Row
@@ -130,8 +130,7 @@ def _insert(
     transaction: Transaction, into: str, rows: Sequence[Sequence[object]], otherwise: str = ""
 ) -> None:
     """Many rows to a statement: each statement gives up the GIL, and then waits to get it back."""
-    for start in range(0, len(rows), _INSERTED_AT_ONCE):
-        some = rows[start : start + _INSERTED_AT_ONCE]
+    for some in batched(rows, _INSERTED_AT_ONCE, strict=False):
         values = marks(len(some), f"({marks(len(some[0]))})")
         transaction.sql(
             f"INSERT INTO {{schema}}{into} VALUES {values} {otherwise}", *chain.from_iterable(some)

@@ -2,16 +2,14 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import Any, Protocol
+
+lazy from eventsourcing.persistence import ApplicationRecorder, StoredEvent
 
 from ...application.ports.store import Record
 from ...domain.errors import StoreError
 
-if TYPE_CHECKING:
-    from eventsourcing.persistence import ApplicationRecorder, StoredEvent
-
 FORMAT = 1
-T = TypeVar("T")
 
 TABLES = (
     """CREATE TABLE {schema}threads (
@@ -47,9 +45,9 @@ class Database(Protocol):
     """Statements take `?` for values, and `{schema}`, `{now}`, `{position}` and `{skip_locked}`."""
 
     @property
-    def recorder(self) -> "ApplicationRecorder": ...
+    def recorder(self) -> ApplicationRecorder: ...
 
-    def attempt(self, job: Callable[["Database"], T]) -> T:
+    def attempt[T](self, job: Callable[[Database], T]) -> T:
         """Does the job, again if the connection drops, and raises `StoreError` if it cannot."""
 
     def sql(self, statement: str, *values: object) -> list[Any]: ...
@@ -67,7 +65,7 @@ def marks(count: int, each: str = "?") -> str:
     return ",".join([each] * count)
 
 
-def record_of(stored: "StoredEvent", position: int | None = None) -> Record:
+def record_of(stored: StoredEvent, position: int | None = None) -> Record:
     thread_id, data = str(stored.originator_id), as_bytes(stored.state)
     return Record(thread_id, stored.originator_version, stored.topic or "", data, position)
 

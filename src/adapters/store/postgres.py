@@ -2,9 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Callable, Iterator
+from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import psycopg
 from eventsourcing import persistence
@@ -15,7 +15,6 @@ from psycopg.rows import dict_row
 from ...domain.errors import InvalidInputError, StoreError
 from .database import FORMAT, TABLES, Database, require_format
 
-T = TypeVar("T")
 READERS = 3
 PATIENCE = 60
 """How long a job outlasts a lost connection, such as during a restart or a failover."""
@@ -45,7 +44,7 @@ _BEGIN = (
 _PASSING = (psycopg.OperationalError, psycopg.errors.IdleInTransactionSessionTimeout)
 
 
-async def wakeups(url: str) -> AsyncGenerator[None, None]:
+async def wakeups(url: str) -> AsyncGenerator[None]:
     options = _options(url)
     yield  # so that a caller who keeps trying still polls when there is no connection to spare
     try:
@@ -84,7 +83,7 @@ class Postgres:
             self.close()
             raise _failure(error, self._options) from None
 
-    def attempt(self, job: Callable[[Database], T]) -> T:
+    def attempt[T](self, job: Callable[[Database], T]) -> T:
         deadline = time.monotonic() + PATIENCE
         while True:
             try:
@@ -100,7 +99,7 @@ class Postgres:
             return _Session(connection).sql(statement, *values)
 
     @contextmanager
-    def writing(self) -> Iterator["_Session"]:
+    def writing(self) -> Generator[_Session]:
         with self._datastore.get_connection() as connection:
             session = _Session(connection)
             session.sql(_BEGIN)
@@ -113,7 +112,7 @@ class Postgres:
     def close(self) -> None:
         self._datastore.close()
 
-    def _prepare(self, session: "_Session", create: bool) -> None:
+    def _prepare(self, session: _Session, create: bool) -> None:
         (database,) = session.sql("SHOW server_encoding")
         if (encoding := database["server_encoding"]) not in ("UTF8", "SQL_ASCII"):
             raise StoreError(

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from itertools import batched
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,7 +19,7 @@ class SqlStore:
         self,
         location: Path | str,
         access: Inline | Threaded,
-        wakeups: Callable[[], AsyncGenerator[None, None]],
+        wakeups: Callable[[], AsyncGenerator[None]],
     ) -> None:
         self.location = location
         self._access = access
@@ -84,14 +85,13 @@ class SqlStore:
         versions = {row["originator_id"]: row["originator_version"] for row in rows}
         return rows[-1]["at"] if rows else after, versions
 
-    def wakeups(self) -> AsyncGenerator[None, None]:
+    def wakeups(self) -> AsyncGenerator[None]:
         return self._wakeups()
 
     async def renew(self, runs: Mapping[str, str], seconds: float) -> None:
         def job(database: Database) -> None:
             with database.writing() as transaction:
-                for start in range(0, len(runs), LARGEST_BATCH):
-                    some = list(runs)[start : start + LARGEST_BATCH]
+                for some in batched(runs, LARGEST_BATCH, strict=False):
                     transaction.sql(
                         "UPDATE {schema}threads SET lease_until = {now} + ? WHERE thread_id IN"
                         f" ({marks(len(some))}) AND lease_run IN ({marks(len(some))})",

@@ -3,10 +3,10 @@
 import asyncio
 import sqlite3
 import time
-from collections.abc import AsyncGenerator, Callable, Iterator
+from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from eventsourcing.persistence import PersistenceError
 from eventsourcing.sqlite import (
@@ -20,7 +20,6 @@ from ...domain.errors import StoreError
 from ..greps import hide_from_grep
 from .database import FORMAT, TABLES, Database, require_format
 
-T = TypeVar("T")
 APPLICATION_ID = 0x1F90A1F0  # spells no word that a search could find
 LOCK_TIMEOUT = 15
 _DIALECT = {
@@ -46,7 +45,7 @@ _ADVICE = {
 }
 
 
-async def wakeups() -> AsyncGenerator[None, None]:
+async def wakeups() -> AsyncGenerator[None]:
     while True:
         yield
         await asyncio.sleep(0.1)
@@ -72,7 +71,7 @@ class Sqlite:
             self._inode = _inode(path)
             hide_from_grep(path)
 
-    def attempt(self, job: Callable[[Database], T]) -> T:
+    def attempt[T](self, job: Callable[[Database], T]) -> T:
         if self._inode and self._inode != _inode(self._path):  # SQLite would go on with the old one
             raise StoreError(
                 f"{self._name} was deleted or replaced while in use. Keep it where nothing "
@@ -90,7 +89,7 @@ class Sqlite:
             return _Session(connection).sql(statement, *values)
 
     @contextmanager
-    def writing(self) -> Iterator["_Session"]:
+    def writing(self) -> Generator[_Session]:
         with self._datastore.get_connection(commit=True) as connection:
             session = _Session(connection)
             session.sql("BEGIN IMMEDIATE")
@@ -125,7 +124,7 @@ class Sqlite:
                     session.sql(f"PRAGMA user_version = {FORMAT}")
         self._use_wal()
 
-    def _is_set_up(self, session: "Sqlite | _Session") -> bool:
+    def _is_set_up(self, session: Sqlite | _Session) -> bool:
         ((application, found, tables),) = session.sql(
             "SELECT *, (SELECT count(*) FROM sqlite_master)"
             " FROM pragma_application_id, pragma_user_version"

@@ -1,7 +1,7 @@
 """The activities: a worker's run with heartbeats, and the control calls behind the signals."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Any
@@ -91,7 +91,7 @@ def _make_due(thread: Thread) -> list[Event]:
 
 
 @contextmanager
-def _heartbeats(interval: float) -> Iterator[None]:
+def _heartbeats(interval: float) -> Generator[None]:
     async def beat() -> None:
         while True:
             activity.heartbeat()
@@ -105,7 +105,7 @@ def _heartbeats(interval: float) -> Iterator[None]:
 
 
 @contextmanager
-def _retried_only_if_it_helps() -> Iterator[None]:
+def _retried_only_if_it_helps() -> Generator[None]:
     try:
         yield
     except ThreadBusyError as busy:

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator
 from contextlib import aclosing, asynccontextmanager, suppress
 
 from sse_starlette import EventSourceResponse, ServerSentEvent
@@ -13,7 +13,7 @@ from .problems import problem_of
 
 logger = logging.getLogger(__name__)
 
-Chunks = AsyncGenerator[Chunk, None]
+Chunks = AsyncGenerator[Chunk]
 
 _BACKLOG = 10_000
 """The chunks that a reader may fall behind its run. Then its stream ends, and it can resume."""
@@ -26,7 +26,7 @@ def event_stream(chunks: Chunks) -> EventSourceResponse:
     return EventSourceResponse(_events(chunks), send_timeout=60)
 
 
-async def _events(chunks: Chunks) -> AsyncGenerator[ServerSentEvent, None]:
+async def _events(chunks: Chunks) -> AsyncGenerator[ServerSentEvent]:
     yield ServerSentEvent(retry=1000)
     try:
         async with aclosing(chunks):
@@ -57,7 +57,7 @@ class DetachedRuns:
         return relay.read()
 
     @asynccontextmanager
-    async def lifespan(self, _app: object) -> AsyncIterator[None]:
+    async def lifespan(self, _app: object) -> AsyncGenerator[None]:
         try:
             yield
         finally:

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, Protocol, TypedDict, TypeVar, Unpack
+from typing import Any, Protocol, TypedDict, Unpack
 
 from ...domain.case import Evidence
 from ...domain.events import ToolCall
@@ -65,10 +65,9 @@ class NeedsApproval:
 
 
 Executor = Callable[[Turn], Awaitable[str | NeedsApproval] | str | NeedsApproval]
-E = TypeVar("E")
 
 
-def reports_usage(executor: E) -> E:
+def reports_usage[E](executor: E) -> E:
     """Declares that an executor reports its model calls, which `max_tokens` and `max_cost` need."""
     executor.reports_usage = True  # type: ignore[attr-defined]
     return executor

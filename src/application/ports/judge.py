@@ -1,16 +1,14 @@
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 from ...domain.case import Case
 from ...domain.verdict import Verdict
-
-if TYPE_CHECKING:
-    from ..meter import Meter
+lazy from ..meter import Meter
 
 
 @runtime_checkable
 class Judge(Protocol):
-    async def evaluate(self, case: Case, meter: "Meter") -> Verdict:
+    async def evaluate(self, case: Case, meter: Meter) -> Verdict:
         """Model calls go through `meter`, which keeps them inside the budget."""
 
 

@@ -82,7 +82,7 @@ class EventStore(Protocol):
     async def changed(self, after: int | None) -> tuple[int, Mapping[str, int]]:
         """The last position, and the version of each thread written past position `after`."""
 
-    def wakeups(self) -> AsyncGenerator[None, None]:
+    def wakeups(self) -> AsyncGenerator[None]:
         """Yields at once, and then whenever something may have been stored."""
 
     async def renew(self, runs: Mapping[str, str], seconds: float) -> None:

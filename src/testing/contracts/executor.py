@@ -170,7 +170,7 @@ class ToolExecutorContract(ExecutorContract):
         assert self.times_sent("Bind the atlas", "Use blue ink", "wrote-slow") == [1, 1, 1]
         assert self.evidence() == []
 
-    async def _until_slow(self, agent: Agent, *replies: Reply) -> "asyncio.Task[RunResult]":
+    async def _until_slow(self, agent: Agent, *replies: Reply) -> asyncio.Task[RunResult]:
         run = asyncio.create_task(self.start(agent, *replies))
         await asyncio.wait_for(self.stage.slow_began.wait(), 60)
         return run
