@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from secrets import token_hex
-from typing import Annotated, Any, NamedTuple, get_args
+from typing import Annotated, Any, NamedTuple, TypeAliasType, Union, get_args, get_origin
 
 from pydantic import (
     BaseModel,
@@ -130,11 +130,23 @@ def as_text(value: object) -> str:
     return clean(clip(value, MAX_TOOL_RESULT))
 
 
-class _Untitled(GenerateJsonSchema):
-    """Titles repeat the names, and would be billed at every call."""
+def _is_context(kind: Any) -> bool:
+    if isinstance(kind, TypeAliasType):
+        return _is_context(kind.__value__)
+    if get_origin(kind) in (Annotated, Union):
+        return any(map(_is_context, get_args(kind)))
+    return kind is ToolContext
 
+
+class _SchemaForModels(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
+        """Titles repeat the names, and would be billed at every call."""
         return False
+
+    def dataclass_schema(self, schema: Any) -> dict[str, Any]:
+        if issubclass(schema["cls"], ToolContext):
+            raise ValueError("ToolContext must be a parameter of its own, or the model fills it")
+        return super().dataclass_schema(schema)
 
 
 class _Signature:
@@ -144,7 +156,7 @@ class _Signature:
         self._defaulted_by_field: set[str] = set()
         try:
             self._model = self._model_of(fn)
-            self.schema = self._model.model_json_schema(schema_generator=_Untitled)
+            self.schema = self._model.model_json_schema(schema_generator=_SchemaForModels)
         except (PydanticUserError, NameError, ValueError) as error:
             why = str(error).splitlines()[0]
             raise InvalidInputError(f"Cannot describe the parameters of {name}: {why}") from error
@@ -163,7 +175,7 @@ class _Signature:
             kind = Any if each.annotation is each.empty else each.annotation
             if each.kind is each.POSITIONAL_ONLY:
                 raise ValueError(f"{name} is positional-only")
-            if ToolContext in (kind, *get_args(kind)):
+            if _is_context(kind):
                 self._context_names.append(name)
             elif name not in bound and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
                 # Fields go by alias, so that a parameter may be called `json` or `schema`.

@@ -104,6 +104,31 @@ async def test_a_tool_s_context_has_our_own_unique_call_id(new_agent):
     assert "secret" not in repr(seen)
 
 
+type Context = ToolContext
+type MaybeContext = Context | None
+
+
+class Wrapped(BaseModel):
+    context: ToolContext
+
+
+@pytest.mark.parametrize("kind", [Context, MaybeContext, Annotated[ToolContext | None, "who"]])
+async def test_the_context_is_ours_to_give_however_its_type_is_spelt(new_agent, kind):
+    async def whoami(context: kind):
+        return context.thread_id
+
+    assert Tool(whoami).spec.parameters["properties"] == {}
+    assert (await result_of(new_agent, whoami, tool_call("whoami"))).result == "t"
+
+
+@pytest.mark.parametrize("kind", [Wrapped, list[ToolContext], dict[str, MaybeContext]])
+def test_a_context_that_the_model_would_fill_in_is_refused(kind):
+    def whoami(context: kind): ...
+
+    with pytest.raises(InvalidInputError, match="ToolContext must be a parameter of its own"):
+        Tool(whoami)
+
+
 async def cancels_itself(n: int):
     raise asyncio.CancelledError
 
