@@ -14,6 +14,7 @@ from .order import Order
 from .outbox import Outbox
 from .ports.tracer import Tracer
 from .runner import Runner
+from .tasks import start_soon
 
 
 class _Going:
@@ -28,7 +29,7 @@ class _Going:
         self.order = order
         self.outbox = outbox
         self.given_up = False
-        self.task = asyncio.create_task(pursue(self))
+        self.task = start_soon(pursue(self))
 
     def result(self) -> RunResult:
         if self.task.cancelled():

@@ -8,6 +8,11 @@ from ..domain.errors import RunInterruptedError
 from .callables import being_cancelled
 
 
+def start_soon[T](work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    """On a host's loop with eager tasks, the work would begin before its task is on record."""
+    return asyncio.create_task(work, eager_start=False)
+
+
 class Tasks:
     """If any task fails, the step is interrupted and `failure` is the run's."""
 
@@ -32,7 +37,7 @@ class Tasks:
 
     async def step(self, work: Coroutine[Any, Any, None]) -> None:
         """Returns early if it is interrupted."""
-        self._step = asyncio.create_task(work)
+        self._step = start_soon(work)
         try:
             await self._step
         except asyncio.CancelledError, RunInterruptedError:
@@ -63,7 +68,7 @@ class Tasks:
             await asyncio.wait(going)
 
     def _start[T](self, work: Coroutine[Any, Any, T], group: set[Any]) -> asyncio.Task[T]:
-        task = asyncio.create_task(work)
+        task = start_soon(work)
         group.add(task)
         task.add_done_callback(self._reap)
         return task

@@ -14,6 +14,7 @@ from ..domain.inputs import valid_amount, valid_count
 from .callables import call
 from .journal import Journal
 from .projections import ThreadSummary
+from .tasks import start_soon
 
 logger = logging.getLogger(__name__)
 
@@ -116,7 +117,7 @@ class Worker:
                 self._due.add(job := (agent.id, thread_id))
                 # After a freeze or an outage its own leases have lapsed. Those runs carry on.
                 if job not in self._running:
-                    self._running[job] = asyncio.create_task(self._serve(agent, thread_id))
+                    self._running[job] = start_soon(self._serve(agent, thread_id))
 
     async def _serve(self, agent: Employable, thread_id: str) -> None:
         job = agent.id, thread_id

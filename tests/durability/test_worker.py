@@ -170,3 +170,13 @@ async def test_a_stopped_worker_hands_over_at_once(call, new_errand, start_worke
 async def test_bad_settings_are_refused(settings, new_agent):
     with pytest.raises(InvalidInputError):
         Worker(**{"agents": await new_agent()} | settings)
+
+
+async def test_runs_and_workers_work_on_a_loop_with_eager_tasks(new_errand, start_worker, control):
+    asyncio.get_running_loop().set_task_factory(asyncio.eager_task_factory)
+    agent = await new_errand(requires_approval=True)
+    waiting = (await agent.run(**THREAD)).objective
+    start_worker(agent)
+    await control.approve(waiting.pending_approvals[0].call_id, **THREAD)
+    await reaches(control, status="done")
+    assert calls() == ["ask", "pay", "answer", "judge"]

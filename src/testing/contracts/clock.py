@@ -35,7 +35,7 @@ class ClockContract:
         assert ran.is_set()
 
     async def test_a_sleep_can_be_cancelled(self, clock: Clock) -> None:
-        sleeping = asyncio.create_task(clock.sleep(3600))
+        sleeping = asyncio.create_task(clock.sleep(3600), eager_start=False)
         await asyncio.sleep(0)
         sleeping.cancel()
         with pytest.raises(asyncio.CancelledError):
