@@ -9,7 +9,7 @@ from collections.abc import Generator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from secrets import token_hex
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 lazy import psutil
 
@@ -64,19 +64,25 @@ async def run_command(
     """Keeps the head and tail of the output, `limit` bytes in all. `env` adds to our own."""
     mark = f"GOALLOOP_COMMAND_{token_hex(6)}"
     inherited = {name: value for name, value in os.environ.items() if name not in SECRETS}
-    transport, child = await asyncio.get_running_loop().subprocess_exec(
-        lambda: _Child(limit),
-        *argv,
-        cwd=cwd,
-        env=sparing_stores({**inherited, **(env or {}), mark: "1"}, Path(cwd or ".")),
-        stderr=subprocess.PIPE if errors_apart else subprocess.STDOUT,
-        start_new_session=True,
-    )
+    folder = Path(cwd or ".")
+    try:
+        transport, child = await asyncio.get_running_loop().subprocess_exec(
+            lambda: _Child(limit),
+            *argv,
+            cwd=cwd,
+            env=sparing_stores({**inherited, **(env or {}), mark: "1"}, folder),
+            stderr=subprocess.PIPE if errors_apart else subprocess.STDOUT,
+            start_new_session=True,
+        )
+    except OSError as error:
+        if not error.filename:  # uvloop names none
+            error.filename = argv[0] if folder.is_dir() else str(folder)
+        raise
     try:
         with _watchdog(transport.get_pid()):
-            stdin = transport.get_pipe_transport(0)
-            assert isinstance(stdin, asyncio.WriteTransport)
-            stdin.write(input.encode())
+            stdin = cast(asyncio.WriteTransport, transport.get_pipe_transport(0))
+            if not stdin.is_closing():  # a quick command may have ended already
+                stdin.write(input.encode())
             stdin.close()
             await asyncio.wait([child.exited], timeout=timeout)
             code = transport.get_returncode()

@@ -6,8 +6,11 @@ from pathlib import Path
 
 import psutil
 import pytest
+import uvloop
 
-from goalloop import ChecksJudge, CommandCheck, InvalidInputError
+from goalloop import Agent, ChecksJudge, CommandCheck, GoalConfig, InvalidInputError
+from goalloop.adapters.process import run_command
+from goalloop.testing import ScriptedModel
 from tests.support.goals import T, chunks_of, payloads, pursue
 from tests.support.waiting import until
 
@@ -173,3 +176,28 @@ async def test_a_build_may_remember_the_grep_that_it_found(new_agent):
     grep = Path("found").read_text().strip()
     assert subprocess.run([grep, "-q", "grep", "found"]).returncode == 0
     assert subprocess.run([grep, "-q", "^$", "found"]).returncode == 1
+
+
+@pytest.mark.parametrize("run", [asyncio.run, uvloop.run])
+@pytest.mark.parametrize(
+    ("check", "reason"),
+    [
+        (CommandCheck(["sh", "-c", "echo Not $((1 + 1)); false"]), "Not 2"),
+        (CommandCheck(["no-such-program"]), "no-such-program"),
+        (CommandCheck(["true"], cwd="no-such-folder"), "no-such-folder"),
+    ],
+)
+def test_a_check_is_the_same_on_either_event_loop(run, check, reason):
+    async def evaluate():
+        goal = GoalConfig(judge=ChecksJudge(), checks={"tests": check})
+        async with Agent(model=ScriptedModel(["Done."]), goal=goal, store=":memory:") as agent:
+            return (await pursue(agent, max_runs=1)).objective
+
+    assert reason in run(evaluate()).last_reason
+
+
+def test_commands_that_end_at_once_pass_on_uvloop():
+    async def outcomes():
+        return await asyncio.gather(*(run_command(["true"], input="unread") for _ in range(20)))
+
+    assert {finished.code for finished in uvloop.run(outcomes())} == {0}
