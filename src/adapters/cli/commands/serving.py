@@ -57,7 +57,7 @@ async def serve(
 
 
 def _collect_seldom() -> None:
-    # With many goals at once, the default spends a quarter of the time collecting.
+    # With many goals at once, the default spends a fifth of the time collecting.
     gc.set_threshold(50_000)
 
 
