@@ -50,8 +50,8 @@ class Scenario:
     def then(self, *expected: Event | type[Event]) -> Self:
         """A class matches any event of that type, and an event one with the fields that it sets."""
         assert self.events is not None, "Call when() before then()."
-        each_matches = map(_matches, self.events, expected, strict=True)
-        matches = len(expected) == len(self.events) and all(each_matches)
+        as_many = len(expected) == len(self.events)
+        matches = as_many and all(map(_matches, self.events, expected, strict=True))
         assert matches, f"Expected {list(expected)}, but the command gave {list(self.events)}."
         return self
 

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from ...application.ports.clock import Clock
+from ...application.tasks import start_soon
 
 _NAP = 0.02
 _ROUNDING = 0.002
@@ -35,7 +36,7 @@ class ClockContract:
         assert ran.is_set()
 
     async def test_a_sleep_can_be_cancelled(self, clock: Clock) -> None:
-        sleeping = asyncio.create_task(clock.sleep(3600), eager_start=False)
+        sleeping = start_soon(clock.sleep(3600))
         await asyncio.sleep(0)
         sleeping.cancel()
         with pytest.raises(asyncio.CancelledError):
