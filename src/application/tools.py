@@ -138,15 +138,18 @@ def _is_context(kind: Any) -> bool:
     return kind is ToolContext
 
 
-class _SchemaForModels(GenerateJsonSchema):
-    def field_title_should_be_set(self, schema: Any) -> bool:
-        """Titles repeat the names, and would be billed at every call."""
-        return False
+def _builds_context(schema: object) -> bool:
+    """Whether a validator's schema makes a `ToolContext`, even from a field that it hides."""
+    if isinstance(schema, dict | list | tuple):
+        return any(map(_builds_context, schema.values() if isinstance(schema, dict) else schema))
+    return isinstance(schema, type) and issubclass(schema, ToolContext)
 
-    def dataclass_schema(self, schema: Any) -> dict[str, Any]:
-        if issubclass(schema["cls"], ToolContext):
-            raise ValueError("ToolContext must be a parameter of its own, or the model fills it")
-        return super().dataclass_schema(schema)
+
+class _Untitled(GenerateJsonSchema):
+    """Titles repeat the names, and would be billed at every call."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
 
 
 class _Signature:
@@ -156,7 +159,9 @@ class _Signature:
         self._defaulted_by_field: set[str] = set()
         try:
             self._model = self._model_of(fn)
-            self.schema = self._model.model_json_schema(schema_generator=_SchemaForModels)
+            self.schema = self._model.model_json_schema(schema_generator=_Untitled)
+            if _builds_context(self._model.__pydantic_core_schema__):
+                raise ValueError("ToolContext must be a parameter of its own, or a model fills it")
         except (PydanticUserError, NameError, ValueError) as error:
             why = str(error).splitlines()[0]
             raise InvalidInputError(f"Cannot describe the parameters of {name}: {why}") from error

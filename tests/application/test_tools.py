@@ -7,6 +7,7 @@ from typing import Annotated
 
 import pytest
 from pydantic import BaseModel, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from goalloop import InvalidInputError, Tool, ToolCall, ToolContext
 from goalloop.testing import ScriptedModel, tool_call
@@ -112,6 +113,10 @@ class Wrapped(BaseModel):
     context: ToolContext
 
 
+class Hidden(BaseModel):
+    context: SkipJsonSchema[ToolContext | None] = None
+
+
 @pytest.mark.parametrize("kind", [Context, MaybeContext, Annotated[ToolContext | None, "who"]])
 async def test_the_context_is_ours_to_give_however_its_type_is_spelt(new_agent, kind):
     async def whoami(context: kind):
@@ -121,7 +126,7 @@ async def test_the_context_is_ours_to_give_however_its_type_is_spelt(new_agent, 
     assert (await result_of(new_agent, whoami, tool_call("whoami"))).result == "t"
 
 
-@pytest.mark.parametrize("kind", [Wrapped, list[ToolContext], dict[str, MaybeContext]])
+@pytest.mark.parametrize("kind", [Wrapped, Hidden, list[ToolContext], dict[str, MaybeContext]])
 def test_a_context_that_the_model_would_fill_in_is_refused(kind):
     def whoami(context: kind): ...
 
